@@ -1,0 +1,134 @@
+# Solvers that visit one row at a time: dual coordinate descent and stochastic subgradients.
+
+cdef void shuffle(int64_t* order, int64_t count, uint64_t* state) noexcept nogil:
+    """Fisher-Yates, with Knuth's 64-bit linear congruential generator."""
+    cdef uint64_t random = state[0]
+    cdef int64_t i, j
+    for i in range(count - 1, 0, -1):
+        random = random * 6364136223846793005ULL + 1442695040888963407ULL
+        j = <int64_t>(<int64_t>(random >> 12) * (0.5 ** 52) * (i + 1))
+        order[i], order[j] = order[j], order[i]
+    state[0] = random
+
+
+cdef inline double coordinate_step(Descent* state, int64_t i, int64_t p,
+                                   double score) noexcept nogil:
+    """Maximise problem p's dual over row i's variable (Hsieh et al., 2008); return its move."""
+    cdef Loss loss = state.loss
+    cdef int64_t k = i * state.n_problems + p
+    cdef double target = state.target[k], cost = state.cost[k], old = state.alpha[k]
+    cdef double residual = target - score, pull = old / cost
+    cdef double ridge = 0.5 / cost if loss.squared else 0
+    cdef double low = cost * lowest_pull(loss, target), high = cost * highest_pull(loss, target)
+    cdef double gain = residual - ridge * old
+    cdef double up = gain - (loss.epsilon if old >= 0 else -loss.epsilon)
+    cdef double down = (loss.epsilon if old > 0 else -loss.epsilon) - gain
+    cdef double violation = larger(up if old < high else -INFINITY,
+                                   down if old > low else -INFINITY)
+    if violation <= 0:
+        if violation < -state.patience[p]:
+            state.awake[i] &= ~(1 << p)
+        return 0
+    state.violation[p] = larger(state.violation[p], violation)
+    state.gap[p] += cost * row_gap(loss, target, residual, pull)
+    cdef double curvature = state.squared_norms[i] + ridge + 1e-300
+    cdef double new = beyond(old + gain / curvature, loss.epsilon / curvature)
+    state.alpha[k] = smaller(larger(new, low), high)
+    return state.alpha[k] - old
+
+
+cdef int64_t sweep(const Rows* matrix, Descent* state, int64_t begin, int64_t end,
+                   int64_t kept) noexcept nogil:
+    """Visit order[begin:end], packing the rows still awake from `kept` on; return their end."""
+    cdef Rows rows = matrix[0]
+    cdef int64_t d = rows.n_columns, stride = (d + GROUP) // GROUP * GROUP
+    cdef double scores[GROUP]
+    cdef double moves[GROUP]
+    cdef double* w = state.weights
+    cdef Row row
+    cdef bint moved
+    cdef double move
+    cdef int64_t k, i, p, ahead
+    for k in range(begin, end):
+        if k + 6 < state.n_awake:
+            ahead = state.order[k + 6]
+            if rows.columns != NULL:
+                prefetch(rows.starts + ahead)
+            prefetch(state.squared_norms + ahead)
+            prefetch(state.target + ahead * state.n_problems)
+            prefetch(state.cost + ahead * state.n_problems)
+            prefetch(state.alpha + ahead * state.n_problems)
+            prefetch_row(&rows, state.order[k + 2])
+        i = state.order[k]
+        row = row_of(&rows, i)
+        if state.interleaved:
+            group_dot(row, w, w + GROUP * d, rows.bias, scores)
+            moved = False
+            for p in range(GROUP):
+                moves[p] = coordinate_step(state, i, p, scores[p]) if state.awake[i] >> p & 1 else 0
+                moved |= moves[p] != 0
+            if moved:
+                group_add(row, moves, w)
+                for p in range(GROUP):
+                    w[GROUP * d + p] += rows.bias * moves[p]
+        else:
+            for p in range(state.n_problems):
+                if state.awake[i] >> p & 1:
+                    w = state.weights + p * stride
+                    move = coordinate_step(state, i, p, row_dot(row, w) + rows.bias * w[d])
+                    if move != 0:
+                        row_add(row, move, w)
+                        w[d] += rows.bias * move
+        state.order[kept] = i
+        kept += state.awake[i] != 0
+    return kept
+
+
+cdef inline void fold_scale(Stream* state, int64_t size) noexcept nogil:
+    """Multiply the pending factors into the arrays before they cost digits."""
+    cdef int64_t k
+    for k in range(size):
+        if state.sums != NULL:
+            state.sums[k] += state.sum_scale * state.weights[k]
+        state.weights[k] *= state.scale
+    state.scale = 1
+    state.sum_scale = 0
+
+
+cdef void stream(const Rows* matrix, Stream* state, const int64_t* order,
+                 int64_t count) noexcept nogil:
+    """One subgradient step per listed row. Decay and averaging act on two scalars, so that a
+    step costs only the row's non-zeros (Xu, 2011). Step t weighs t in the average."""
+    cdef Rows rows = matrix[0]
+    cdef int64_t stride = (rows.n_columns + GROUP) // GROUP * GROUP
+    cdef double moves[GROUP]
+    cdef double rate, sign, score
+    cdef Row row
+    cdef int64_t k, i, p
+    for k in range(count):
+        if k + 12 < count:
+            prefetch(state.labels + order[k + 12])
+            prefetch(state.cost + order[k + 12])
+            if rows.columns != NULL:
+                prefetch(rows.starts + order[k + 12])
+            prefetch_row(&rows, order[k + 6])
+        i = order[k]
+        row = row_of(&rows, i)
+        rate = state.rate / (1 + state.decay * state.steps)
+        for p in range(state.n_problems):
+            sign = 2 * (state.labels[i] == state.positive[p]) - 1
+            score = state.scale * row_dot(row, state.weights + p * stride) + state.intercepts[p]
+            moves[p] = rate * state.cost[i] * sign * (sign * score < 1)
+        state.scale *= 1 - rate * state.alpha
+        if fabs(state.scale) < 1e-4:
+            fold_scale(state, state.n_problems * stride)
+        state.steps += 1
+        for p in range(state.n_problems):
+            if moves[p] != 0:
+                row_add(row, moves[p] / state.scale, state.weights + p * stride)
+                if state.sums != NULL:
+                    row_add(row, -state.sum_scale * moves[p] / state.scale,
+                            state.sums + p * stride)
+                state.intercepts[p] += state.intercept_rate * moves[p]
+            state.intercept_sums[p] += state.steps * state.intercepts[p]
+        state.sum_scale += state.steps * state.scale

@@ -1,0 +1,222 @@
+# Operations on single rows, for every layout and dtype. The tests on `single` and
+# `long_columns` do not change within a loop, so the compiler moves them out of it.
+
+cdef struct Row:
+    const void* values
+    const void* columns          # NULL when dense
+    int64_t begin                # entry k of the row is at begin + k
+    int64_t count
+    bint single
+    bint long_columns
+
+
+cdef inline Row row_of(const Rows* rows, int64_t i) noexcept nogil:
+    cdef Row row = Row(rows.values, rows.columns, i * rows.n_columns, rows.n_columns,
+                       rows.single, rows.long_columns)
+    if rows.columns != NULL:
+        row.begin = rows.starts[i]
+        row.count = rows.starts[i + 1] - row.begin
+    return row
+
+
+cdef inline double value_at(Row row, int64_t k) noexcept nogil:
+    if row.single:
+        return (<const float*>row.values)[row.begin + k]
+    return (<const double*>row.values)[row.begin + k]
+
+
+cdef inline int64_t stored_column(Row row, int64_t k) noexcept nogil:
+    if row.long_columns:
+        return (<const int64_t*>row.columns)[row.begin + k]
+    return (<const int32_t*>row.columns)[row.begin + k]
+
+
+cdef inline int64_t column_at(Row row, int64_t k) noexcept nogil:
+    return k if row.columns == NULL else stored_column(row, k)
+
+
+cdef inline dvec values_at(Row row, int64_t k) noexcept nogil:
+    return doubles_at(row.values, row.single, row.begin + k)
+
+
+cdef inline dvec values_from(Row row, int64_t k) noexcept nogil:
+    """The row's last few values, padded with zeros."""
+    if row.single:
+        return first_floats(<const float*>row.values + row.begin + k, row.count - k)
+    return first_doubles(<const double*>row.values + row.begin + k, row.count - k)
+
+
+cdef inline void prefetch_row(const Rows* rows, int64_t i) noexcept nogil:
+    """Ask for the start of a row; the processor follows longer ones by itself."""
+    cdef Row row = row_of(rows, i)
+    cdef int64_t k = 0
+    while k < min(row.count, 128):
+        prefetch(<const char*>row.values + (row.begin + k) * (4 if row.single else 8))
+        if row.columns != NULL:
+            prefetch(<const char*>row.columns + (row.begin + k) * (8 if row.long_columns else 4))
+        k += 8
+
+
+cdef inline double row_dot(Row row, const double* w) noexcept nogil:
+    cdef dvec even = dsplat(0)
+    cdef dvec odd = dsplat(0)
+    cdef double first = 0, second = 0
+    cdef int64_t k = 0
+    if row.columns != NULL:
+        while k + 2 <= row.count:
+            first += value_at(row, k) * w[stored_column(row, k)]
+            second += value_at(row, k + 1) * w[stored_column(row, k + 1)]
+            k += 2
+        if k < row.count:
+            first += value_at(row, k) * w[stored_column(row, k)]
+        return first + second
+    while k + 2 * DOUBLE_LANES <= row.count:
+        even = even + values_at(row, k) * (<const dvec*>(w + k))[0]
+        odd = odd + values_at(row, k + DOUBLE_LANES) * (<const dvec*>(w + k))[1]
+        k += 2 * DOUBLE_LANES
+    if k + DOUBLE_LANES <= row.count:
+        even = even + values_at(row, k) * (<const dvec*>(w + k))[0]
+        k += DOUBLE_LANES
+    if k < row.count:
+        odd = odd + values_from(row, k) * first_doubles(w + k, row.count - k)
+    return lane_sum(even + odd)
+
+
+cdef inline void row_add(Row row, double factor, double* w) noexcept nogil:
+    """w += factor * row. A dense row may add zeros to up to 7 entries past its end."""
+    cdef int64_t k = 0
+    if row.columns != NULL:
+        for k in range(row.count):
+            w[stored_column(row, k)] += factor * value_at(row, k)
+        return
+    while k + DOUBLE_LANES <= row.count:
+        (<dvec*>(w + k))[0] = (<dvec*>(w + k))[0] + dsplat(factor) * values_at(row, k)
+        k += DOUBLE_LANES
+    if k < row.count:
+        (<dvec*>(w + k))[0] = (<dvec*>(w + k))[0] + dsplat(factor) * values_from(row, k)
+
+
+cdef inline void group_dot(Row row, const double* w, const double* start, double factor,
+                           double* out) noexcept nogil:
+    """A sparse row against GROUP interleaved weight vectors, on top of factor * start."""
+    cdef dvec even[GROUP]
+    cdef dvec odd[GROUP]
+    cdef int64_t k = 0
+    cdef int v
+    for v in range(GROUP // DOUBLE_LANES):
+        even[v] = dsplat(factor) * (<const dvec*>start)[v]
+        odd[v] = dsplat(0)
+    while k + 2 <= row.count:
+        for v in range(GROUP // DOUBLE_LANES):
+            even[v] = even[v] + group_term(row, k, w, v)
+            odd[v] = odd[v] + group_term(row, k + 1, w, v)
+        k += 2
+    for v in range(GROUP // DOUBLE_LANES):
+        if k < row.count:
+            even[v] = even[v] + group_term(row, k, w, v)
+        (<dvec*>out)[v] = even[v] + odd[v]
+
+
+cdef inline dvec group_term(Row row, int64_t k, const double* w, int v) noexcept nogil:
+    return dsplat(value_at(row, k)) * (<const dvec*>(w + GROUP * stored_column(row, k)))[v]
+
+
+cdef inline void group_add(Row row, const double* factors, double* w) noexcept nogil:
+    cdef dvec held[GROUP]
+    cdef dvec x
+    cdef dvec* line
+    cdef int64_t k
+    cdef int v
+    for v in range(GROUP // DOUBLE_LANES):
+        held[v] = (<const dvec*>factors)[v]
+    for k in range(row.count):
+        line = <dvec*>(w + GROUP * stored_column(row, k))
+        x = dsplat(value_at(row, k))
+        for v in range(GROUP // DOUBLE_LANES):
+            line[v] = line[v] + x * held[v]
+
+
+cdef double squared_distance(Row a, Row b, double scale) noexcept nogil:
+    """|(a - b) * scale|^2 by differences, which cannot cancel."""
+    cdef int64_t i = 0, j = 0, column
+    cdef double total = 0, difference
+    while i < a.count or j < b.count:
+        if j == b.count or (i < a.count and column_at(a, i) < column_at(b, j)):
+            column = column_at(a, i)
+        else:
+            column = column_at(b, j)
+        difference = 0
+        if i < a.count and column_at(a, i) == column:
+            difference = value_at(a, i)
+            i += 1
+        if j < b.count and column_at(b, j) == column:
+            difference -= value_at(b, j)
+            j += 1
+        total += (difference * scale) * (difference * scale)
+    return total
+
+
+cdef void moments(const Rows* rows, const double* center, int64_t begin, int64_t end,
+                  double* sums, double* squares) noexcept nogil:
+    """Each row's sum and sum of squares; dense rows are taken about `center`, if given."""
+    cdef Row row
+    cdef dvec x, total, square
+    cdef int64_t i, k
+    for i in range(begin, end):
+        row = row_of(rows, i)
+        total = dsplat(0)
+        square = dsplat(0)
+        k = 0
+        while k < row.count:
+            if k + DOUBLE_LANES <= row.count:
+                x = values_at(row, k)
+            else:
+                x = values_from(row, k)
+            if center != NULL:
+                x = x - first_doubles(center + k, min(row.count - k, <int64_t>DOUBLE_LANES))
+            total = total + x
+            square = square + x * x
+            k += DOUBLE_LANES
+        sums[i] = lane_sum(total)
+        squares[i] = lane_sum(square)
+
+
+cdef void dots(const Rows* matrix, const int64_t* ids, int64_t count, const double* w,
+               double* out) noexcept nogil:
+    """out[i] = (row i, bias) . w for each listed row."""
+    cdef Rows rows = matrix[0]
+    cdef double intercept = rows.bias * w[rows.n_columns]
+    cdef int64_t k
+    for k in range(count):
+        out[ids[k]] = row_dot(row_of(&rows, ids[k]), w) + intercept
+
+
+cdef void group_dots(const Rows* rows, int64_t begin, int64_t end, const double* w,
+                     double* out) noexcept nogil:
+    """The same for a range of sparse rows and interleaved weights; `out` is (row, GROUP)."""
+    cdef int64_t i
+    for i in range(begin, end):
+        group_dot(row_of(rows, i), w, w + GROUP * rows.n_columns, rows.bias,
+                  out + GROUP * (i - begin))
+
+
+cdef void add_rows(const Rows* matrix, const int64_t* ids, int64_t count, const double* factors,
+                   bint squared, double* w) noexcept nogil:
+    """w += factors[i] * (row i, bias), or its elementwise square, for each listed row."""
+    cdef Rows rows = matrix[0]
+    cdef Row row
+    cdef double total = 0, factor
+    cdef int64_t k, j
+    cdef bint scattered = count > 0 and ids[count - 1] - ids[0] > 2 * count
+    for k in range(count):
+        if scattered and k + 4 < count:
+            prefetch_row(&rows, ids[k + 4])
+        row = row_of(&rows, ids[k])
+        factor = factors[ids[k]]
+        total += factor
+        if squared:
+            for j in range(row.count):
+                w[column_at(row, j)] += factor * value_at(row, j) * value_at(row, j)
+        else:
+            row_add(row, factor, w)
+    w[rows.n_columns] += total * rows.bias * (rows.bias if squared else 1)

@@ -1,0 +1,159 @@
+# The contract between the solvers and the loops. A `void*` marked "real" holds float32 or
+# float64, whichever the table in use was compiled for. Nothing here checks its arguments.
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+
+
+cdef struct Rows:                # a dense C-ordered or canonical CSR matrix, read in place
+    const void* values
+    const void* columns          # NULL when dense
+    const int64_t* starts        # CSR row pointers
+    int64_t n_rows
+    int64_t n_columns
+    bint single                  # values are float32, not float64
+    bint long_columns            # columns are int64, not int32
+    double bias                  # linear models see one more column, with this value
+
+
+# ---- kernel values ----
+
+cdef enum KernelKind:
+    LINEAR, POLY, RBF, SIGMOID, PRECOMPUTED
+
+cdef struct Kernel:              # a function of x.z, after x -> (x - center) * scale
+    KernelKind kind
+    int64_t degree
+    double coef0
+    double scale
+    const double* center         # dense rows only
+
+cdef struct Side:                # the rows on one side of a kernel matrix
+    Rows rows
+    const double* half_norms     # |(x - center) * scale|^2 / 2
+
+cdef struct Panel:               # `width` target rows, transposed: one row per vector lane
+    const Side* side
+    const int64_t* ids
+    int64_t count
+    void* values                 # real: a line of half norms, then a line per column
+    int32_t* slots               # sparse targets: each column's line; 0 is a line of zeros
+
+cdef struct Sources:             # rows in working precision, to be run against panels
+    const Side* side
+    const int64_t* ids
+    int64_t count
+    int64_t capacity             # of `values` and `columns`
+    void* values                 # real
+    int32_t* columns             # NULL unless only the non-zeros are kept
+    int64_t* starts
+
+cdef struct Sink:                # where a panel's kernel values go
+    void** rows                  # real: if set, source s is stored at rows[s] + offset
+    int64_t offset
+    double* sums                 # otherwise it is added here, a line per output,
+    const double* weights        # times weights[s] when there is one output,
+    const int64_t* starts        # or else by row s of this CSR matrix (starts, outputs, weights)
+    const int32_t* outputs
+
+
+# ---- SMO ----
+
+cdef enum:
+    MAX_BLOCK = 2048             # positions must fit in a tag
+
+cdef struct Block:               # a working set; each group is padded to a multiple of `width`
+    int64_t ends[2]              # where each group of variables ends
+    int64_t stride
+    const void* tile             # real: the set's kernel matrix
+    double* gain                 # on entry only
+    double* alpha
+    double* low
+    double* high
+
+
+# ---- linear models ----
+
+cdef enum:
+    GROUP = 8                    # problems that share a pass: one cache line of weights
+    OUTER_BATCH = 48             # rows gathered at a time for a Hessian
+
+cdef struct Loss:                # of the residual r = target - score
+    bint one_sided               # hinge: only residuals with the target's sign count
+    bint squared
+    double epsilon
+
+cdef struct Smoothed:            # one problem's rows, for Newton's method
+    Loss loss
+    double width                 # of the quadratic band that replaces the kink
+    const double* target
+    const double* cost
+    const double* anchor         # the band's center, as a pull; NULL for 0
+    double* residual
+    double* pull                 # the dual variable over the cost
+    const double* change         # of the score along the search direction
+
+cdef struct Descent:             # up to GROUP boxed duals over the same rows
+    Loss loss
+    int64_t n_problems
+    bint interleaved             # weights are (column, GROUP), not (problem, column)
+    const double* target         # (row, problem), like cost and alpha
+    const double* cost
+    double* alpha
+    double* weights
+    const double* squared_norms
+    uint8_t* awake               # per row, a bit for each problem that has not shrunk it
+    int64_t* order               # the rows with any bit set
+    int64_t n_awake
+    uint64_t random
+    double patience[8]           # shrink a bounded variable pushed outward harder than this
+    double violation[8]          # out: the largest projected gradient,
+    double gap[8]                # and the duality gap summed as the rows went by
+
+cdef struct Stream:              # stochastic subgradient steps for up to GROUP problems
+    int64_t n_problems
+    const int32_t* labels
+    int32_t positive[8]          # each problem's own label
+    const double* cost
+    double* weights              # (problem, column): the iterate is `scale` times these,
+    double* sums                 # and its weighted sum is sums + sum_scale * weights; may be NULL
+    double scale
+    double sum_scale
+    double* intercepts
+    double* intercept_sums
+    double alpha
+    double rate                  # step t has size rate / (1 + decay * t)
+    double decay
+    double intercept_rate        # relative to that
+    double steps
+
+
+cdef struct Table:
+    int64_t real_bytes
+    int64_t width                # of a panel
+
+    void (*moments)(const Rows*, const double*, int64_t, int64_t,
+                    double*, double*) noexcept nogil
+    void (*dots)(const Rows*, const int64_t*, int64_t, const double*, double*) noexcept nogil
+    void (*group_dots)(const Rows*, int64_t, int64_t, const double*, double*) noexcept nogil
+    void (*add_rows)(const Rows*, const int64_t*, int64_t, const double*,
+                     bint, double*) noexcept nogil
+    void (*add_outer)(const Rows*, const int64_t*, int64_t, const double*, const int32_t*,
+                      int64_t, int64_t, double*, double*) noexcept nogil
+
+    void (*load_sources)(const Kernel*, Sources*) noexcept nogil
+    void (*pack_panel)(const Kernel*, Panel*) noexcept nogil
+    void (*release_panel)(Panel*) noexcept nogil
+    void (*evaluate)(const Kernel*, const Sources*, const Panel*, const Sink*) noexcept nogil
+    void (*add_weighted)(void**, const double*, int64_t, int64_t, int64_t, double*) noexcept nogil
+
+    int64_t (*pair_steps)(Block*, double, int64_t) noexcept nogil
+    void (*bucket_maxima)(const double*, const double*, double, int64_t, int64_t,
+                          double*, int64_t*) noexcept nogil
+    void (*mark_above)(const double*, const double*, double, int64_t, double,
+                       uint8_t*) noexcept nogil
+
+    void (*advance)(const Smoothed*, int64_t, int64_t, double,
+                    double*, double*, double*) noexcept nogil
+    void (*slope)(const Smoothed*, int64_t, int64_t, double, double*) noexcept nogil
+    void (*shuffle)(int64_t*, int64_t, uint64_t*) noexcept nogil
+    int64_t (*sweep)(const Rows*, Descent*, int64_t, int64_t, int64_t) noexcept nogil
+    void (*stream)(const Rows*, Stream*, const int64_t*, int64_t) noexcept nogil

@@ -1,0 +1,92 @@
+/* Vector types, and the few operations on them that C has no operator for.
+   The build sets REAL_BITS and the instruction set; all logic lives in Cython. */
+#include <stdint.h>
+
+#if defined(__AVX512F__)
+#define VECTOR_BYTES 64
+#define TILE_ROWS 6
+#define X86(name) _mm512_##name
+#elif defined(__AVX2__)
+#define VECTOR_BYTES 32
+#define TILE_ROWS 3
+#define X86(name) _mm256_##name
+#elif defined(__SSE2__)
+#define VECTOR_BYTES 16
+#define TILE_ROWS 2
+#define X86(name) _mm_##name
+#else
+#define VECTOR_BYTES 16
+#define TILE_ROWS 5
+#endif
+
+#if REAL_BITS == 32
+typedef float real;
+typedef int32_t word;
+#define MANTISSA_BITS 23
+#define REAL_OP(name) X86(name##_ps)
+#else
+typedef double real;
+typedef int64_t word;
+#define MANTISSA_BITS 52
+#define REAL_OP(name) X86(name##_pd)
+#endif
+
+/* Loosely aligned, so that any array of numbers can be read as vectors. */
+#define VECTOR_OF(type, name, bytes) \
+    typedef type name __attribute__((vector_size(bytes), aligned(4), may_alias))
+VECTOR_OF(real, vec, VECTOR_BYTES);
+VECTOR_OF(word, wordvec, VECTOR_BYTES);
+VECTOR_OF(double, dvec, VECTOR_BYTES);
+VECTOR_OF(float, halfvec, VECTOR_BYTES / 2);
+
+#define LANES ((int)(VECTOR_BYTES / sizeof(real)))
+#define DOUBLE_LANES (VECTOR_BYTES / 8)
+#define EACH(count) for (int i = 0; i < (count); i++)
+#define PRIMITIVE static inline __attribute__((always_inline))
+
+PRIMITIVE vec splat(real x) { return x - (vec){0}; }
+PRIMITIVE dvec dsplat(double x) { return x - (dvec){0}; }
+
+/* A tag is a position kept in the low bits of a value, so a maximum also says where. */
+#define TAG_MASK 2047
+PRIMITIVE vec tagged(vec x, const word *tags) {
+    return (vec)(((wordvec)x & ~TAG_MASK) | *(const wordvec *)tags);
+}
+PRIMITIVE int tag_of(real x) {
+    word bits;
+    __builtin_memcpy(&bits, &x, sizeof x);
+    return bits & TAG_MASK;
+}
+
+#ifdef X86
+#include <immintrin.h>
+PRIMITIVE vec vmax(vec a, vec b) { return REAL_OP(max)(a, b); }
+#else
+PRIMITIVE vec vmax(vec a, vec b) {
+    wordvec larger = (wordvec)(a > b);
+    return (vec)(((wordvec)a & larger) | ((wordvec)b & ~larger));
+}
+#endif
+
+#if defined(__AVX2__)
+PRIMITIVE dvec widen(const float *x) { return X86(cvtps_pd)(*(const halfvec *)x); }
+#else
+PRIMITIVE dvec widen(const float *x) { return __builtin_convertvector(*(const halfvec *)x, dvec); }
+#endif
+
+#if defined(__AVX512F__)
+PRIMITIVE real largest_lane(vec x) { return REAL_OP(reduce_max)(x); }
+PRIMITIVE double lane_sum(dvec x) { return _mm512_reduce_add_pd(x); }
+PRIMITIVE vec nearest_integer(vec x) { return REAL_OP(roundscale)(x, 8); }
+PRIMITIVE vec times_power_of_two(vec x, vec n) { return REAL_OP(scalef)(x, n); }
+PRIMITIVE dvec first_doubles(const double *x, int n) { return _mm512_maskz_loadu_pd((1 << n) - 1, x); }
+PRIMITIVE dvec first_floats(const float *x, int n) { return _mm512_cvtps_pd(_mm256_maskz_loadu_ps((1 << n) - 1, x)); }
+#else
+#define ROUNDER ((real)((word)3 << (MANTISSA_BITS - 1))) /* adding it leaves an integer in the low bits */
+PRIMITIVE real largest_lane(vec x) { real top = x[0]; EACH(LANES) top = x[i] > top ? x[i] : top; return top; }
+PRIMITIVE double lane_sum(dvec x) { double sum = 0; EACH(DOUBLE_LANES / 2) sum += x[i] + x[i + DOUBLE_LANES / 2]; return sum; }
+PRIMITIVE vec nearest_integer(vec x) { return (x + ROUNDER) - ROUNDER; }
+PRIMITIVE vec times_power_of_two(vec x, vec n) { return (vec)((wordvec)x + ((wordvec)(n + ROUNDER) << MANTISSA_BITS)); }
+PRIMITIVE dvec first_doubles(const double *x, int n) { dvec v = {0}; EACH(DOUBLE_LANES) v[i] = i < n ? x[i] : 0; return v; }
+PRIMITIVE dvec first_floats(const float *x, int n) { dvec v = {0}; EACH(DOUBLE_LANES) v[i] = i < n ? x[i] : 0; return v; }
+#endif

@@ -1,0 +1,105 @@
+"""What all the estimators share: parameter checks, the frame of a fit, and pickling."""
+
+import functools
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar, TypeVar
+
+from sklearn.base import BaseEstimator
+from sklearn.callback import CallbackSupportMixin
+from sklearn.exceptions import NotFittedError
+
+from fastsmo._estimators import parameters
+from fastsmo._estimators.progress import fitting
+from fastsmo._runtime.team import Team
+from fastsmo._runtime.threads import thread_count
+from fastsmo._types import Data
+
+FORMAT_VERSION = 1
+Named = TypeVar("Named")
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def public(thing: Named) -> Named:
+    """Name a class or function by its public path, so that pickles outlive moves."""
+    thing.__module__ = "fastsmo"
+    return thing
+
+
+def is_dask(X: Data) -> bool:
+    return "dask" in sys.modules and hasattr(X, "__dask_graph__")
+
+
+def lazy_on_dask(method: Method) -> Method:
+    """Make a prediction method map itself over the blocks of a Dask array."""
+
+    @functools.wraps(method)
+    def wrapper(self: "Estimator", X: Data) -> Any:
+        self._require_fitted()
+        if is_dask(X):
+            from fastsmo._dask.prediction import map_rows
+
+            return map_rows(self, method.__name__, X)
+        return method(self, X)
+
+    return wrapper  # type: ignore[return-value]
+
+
+class Versioned:
+    """Stamps pickles with the format of their fitted state."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_format_version": FORMAT_VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        version = state.pop("_format_version", FORMAT_VERSION)
+        if version > FORMAT_VERSION:
+            raise ValueError(
+                f"This {type(self).__name__} was pickled in format {version} by a newer fastsmo; "
+                f"this one reads up to format {FORMAT_VERSION}. Upgrade fastsmo."
+            )
+        vars(self).update(state)
+
+
+class Estimator(Versioned, CallbackSupportMixin, BaseEstimator):
+    _rules: ClassVar[dict[str, parameters.Rule]]
+    n_jobs: int | None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "intercept_" in vars(self)
+
+    def _require_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' with "
+                "appropriate arguments before using this estimator."
+            )
+
+    def _check_parameters(self) -> None:
+        parameters.check(type(self).__name__, vars(self), self._rules)
+
+    @contextmanager
+    def _fitting(self, X: Data, y: Data, sample_weight: Data) -> Iterator[Team]:
+        """Frame a fit. One that fails or is interrupted leaves the estimator as it was."""
+        self._check_parameters()
+        before = dict(vars(self))
+        try:
+            with fitting(self, X, y, sample_weight) as team:
+                yield team
+        except BaseException:
+            # Callbacks are torn down later, from what they have left on the estimator.
+            for name in [name for name in vars(self) if "callback" not in name]:
+                del vars(self)[name]
+            vars(self).update(before)
+            raise
+
+    def _team(self, n_rows: int) -> Team:
+        """The threads for predicting `n_rows` rows."""
+        return Team(thread_count(self.n_jobs) if n_rows > 64 else 1)

@@ -1,0 +1,333 @@
+"""One-vs-one classification with kernels: the part that SVC and NuSVC share."""
+
+import warnings
+from abc import ABCMeta, abstractmethod
+from collections.abc import Callable
+from itertools import combinations
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.callback import with_callbacks
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_random_state
+from sklearn.utils.metaestimators import available_if
+
+from fastsmo._estimators import inputs
+from fastsmo._estimators import parameters as rules
+from fastsmo._estimators.base import lazy_on_dask
+from fastsmo._estimators.kernel_base import KernelEstimator
+from fastsmo._estimators.kernel_data import build_gram, read_kernel_input
+from fastsmo._estimators.progress import begin_problem
+from fastsmo._formulations import probability
+from fastsmo._formulations.pairwise import tally
+from fastsmo._runtime.team import Team
+from fastsmo._runtime.threads import spread
+from fastsmo._solvers.kernel.driver import DualSolver
+from fastsmo._solvers.kernel.gram import Gram
+from fastsmo._solvers.kernel.problem import Solution
+from fastsmo._types import Data, Floats, Ints, Mask
+
+
+class NoMargin(ValueError):
+    """A pair of classes has no meaningful solution with these parameters."""
+
+
+class Boundary(NamedTuple):
+    """Between two classes; positive on the first one's side."""
+
+    coef: Floats
+    intercept: float
+    solution: Solution
+
+
+class PairFit(NamedTuple):
+    support: Ints
+    coef: Floats
+    intercept: float
+    solution: Solution | None = None
+    sigmoid: tuple[float, float] = (0.0, 0.0)
+
+
+class KernelClassifier(ClassifierMixin, KernelEstimator, metaclass=ABCMeta):
+    _rules: ClassVar = KernelEstimator._rules | {
+        "probability": rules.either(rules.BOOLEAN, rules.one_of("deprecated")),
+        "class_weight": rules.CLASS_WEIGHT,
+        "decision_function_shape": rules.one_of("ovr", "ovo"),
+        "break_ties": rules.BOOLEAN,
+        "random_state": rules.RANDOM_STATE,
+    }
+    probability: bool | str
+    class_weight: Any
+    decision_function_shape: str
+    break_ties: bool
+    random_state: Any
+
+    @abstractmethod
+    def _separate(
+        self, solver: DualSolver, rows: Ints, n_first: int, weights: Floats, guess: Floats | None
+    ) -> Boundary:
+        """Fit the first `n_first` of `rows` against the others."""
+
+    def _check_feasible(self, totals: Floats) -> None:
+        """Refuse what the classes' total weights alone rule out."""
+        inputs.require_two_weighted_classes(totals)
+
+    @with_callbacks
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The training rows, or their kernel matrix for ``kernel="precomputed"``.
+        y : array-like of shape (n_samples,)
+            The class labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight of k counts as k copies of the row.
+
+        Returns
+        -------
+        self : object
+        """
+        with self._fitting(X, y, sample_weight) as team:
+            self._warn_of_deprecation()
+            # A user's kernel may be slow, so it is called only once the labels are known to do.
+            early = callable(self.kernel) and y is not None
+            matrix = None if early else read_kernel_input(self, X, team)
+            n_rows = len(y) if matrix is None else matrix.n_rows
+            classes, labels = inputs.read_labels(self, y, n_rows)
+            inputs.require_two_classes(classes)
+            row_weights = inputs.read_weights(sample_weight, n_rows)
+            self.class_weight_ = inputs.weigh_classes(
+                self.class_weight, classes, labels, row_weights
+            )
+            weights = row_weights * self.class_weight_[labels]
+            row_weights[weights == 0] = 0
+            self._check_feasible(np.bincount(labels, weights, len(classes)))
+            matrix = matrix or read_kernel_input(self, X, team)
+            if matrix.n_rows != n_rows:
+                raise ValueError(f"kernel(X, X) has {matrix.n_rows} rows, but y has {n_rows}.")
+
+            gram = build_gram(self, matrix, row_weights, team, movable=True)
+            previous = self._previous_coef(classes, labels)
+            self.classes_ = classes
+            fits = self._fit_pairs(gram, labels, weights, row_weights, previous, team)
+            solutions = [fit.solution for fit in fits if fit.solution]
+            steps = [fit.solution.n_iter if fit.solution else 0 for fit in fits]
+            self.n_iter_ = np.minimum(steps, 2**31 - 1).astype(np.int32)
+            sigmoids = [fit.sigmoid for fit in fits] if self._wants_probability() else []
+            self._probA, self._probB = np.array(sigmoids).reshape(-1, 2).T.copy()
+            intercept = np.array([fit.intercept for fit in fits])
+            self._store(X, matrix, gram, *self._pack(fits, labels), intercept, solutions, team)
+        return self
+
+    def _fit_pairs(
+        self,
+        gram: Gram,
+        labels: Ints,
+        weights: Floats,
+        row_weights: Floats,
+        previous: Callable[[int, int, Ints], Floats] | None,
+        team: Team,
+    ) -> list[PairFit]:
+        k, settings = len(self.classes_), self._settings()
+        sizes = np.bincount(labels[gram.kept], minlength=k)
+        order = gram.kept[np.argsort(labels[gram.kept].astype(np.min_scalar_type(k)), kind="stable")]
+        members = np.split(order, sizes.cumsum()[:-1])
+        self._weighted_classes = sizes > 0
+        folds = None
+        if self._wants_probability():
+            random = check_random_state(self.random_state)
+            folds = probability.assign_folds(members, len(labels), random)
+
+        pairs = list(combinations(range(k), 2))
+        costs = [float(sizes[i] + sizes[j]) ** 2 for i, j in pairs]
+        queue = sorted(range(len(pairs)), key=costs.__getitem__, reverse=True)
+        # Pairs are the coarsest work to share out, if no one of them dominates and each worker
+        # is left a useful cache. Otherwise the threads work together on one pair at a time.
+        n_workers = int(min(team.size, sum(costs) / max(costs) / 2))
+        n_workers = min(n_workers, max(1, settings.cache_bytes // (20 << 20)))
+        if n_workers < 2 or team.on_round or sum(costs) < 3e5:
+            n_workers = 1
+        position = {index: place for place, index in enumerate(queue)}
+
+        def make_worker(own: Team) -> Callable[[int], PairFit]:
+            solver = DualSolver(gram, settings, own, 1 / n_workers)
+
+            def fit_pair(index: int) -> PairFit:
+                i, j = pairs[index]
+                if not (sizes[i] and sizes[j]):  # a class without weight always loses
+                    return PairFit(order[:0], np.empty(0), float(np.sign(sizes[i] - sizes[j])))
+                begin_problem(own, position[index], len(pairs))
+                rows, n_first = np.concatenate((members[i], members[j])), len(members[i])
+                guess = previous(i, j, rows) if previous else None
+                try:
+                    found = self._separate(solver, rows, n_first, weights[rows], guess)
+                except NoMargin as error:
+                    names = self.classes_[[i, j]].tolist()
+                    raise ValueError(f"Classes {names[0]!r} and {names[1]!r} {error}") from None
+                sigmoid = (0.0, 0.0)
+                if folds is not None:
+                    score = self._fold_scorer(solver, rows, n_first, weights[rows], found)
+                    sigmoid = probability.calibrate(score, folds[rows], row_weights[rows], n_first)
+                used = found.coef.nonzero()[0]
+                coef = found.coef[used]
+                summary = found.solution._replace(coef=coef)
+                return PairFit(rows[used], coef, found.intercept, summary, sigmoid)
+
+            return fit_pair
+
+        fits = spread(make_worker, queue, n_workers, team)
+        return [fits[position[index]] for index in range(len(pairs))]
+
+    def _fold_scorer(
+        self, solver: DualSolver, rows: Ints, n_first: int, weights: Floats, whole: Boundary
+    ) -> Callable[[Mask, Mask], Floats]:
+        def score(train: Mask, test: Mask) -> Floats:
+            n_train = int(train[:n_first].sum())
+            try:
+                found = self._separate(solver, rows[train], n_train, weights[train], None)
+            except NoMargin:
+                train, found = train | True, whole
+            single = found.solution.single
+            return solver.times(rows[test], rows[train], found.coef, single) + found.intercept
+
+        return score
+
+    def _pack(self, fits: list[PairFit], labels: Ints) -> tuple[Ints, Ints, Floats]:
+        """Return `support_`, `n_support_` and the coefficients in LIBSVM's layout."""
+        k = len(self.classes_)
+        rows = np.concatenate([fit.support for fit in fits])
+        column = np.zeros(len(labels), np.intp)
+        column[rows] = 1
+        support = column.nonzero()[0]
+        support = support[np.argsort(labels[support], kind="stable")]
+        column[support] = np.arange(len(support))
+        pair_sums = [i + j for i, j in combinations(range(k), 2)]
+        other = np.repeat(pair_sums, [len(fit.support) for fit in fits]) - labels[rows]
+        dual_coef = np.zeros((k - 1, len(support)))
+        dual_coef[other - (other > labels[rows]), column[rows]] = np.concatenate(
+            [fit.coef for fit in fits]
+        )
+        return support, np.bincount(labels[support], minlength=k), dual_coef
+
+    def _previous_coef(
+        self, classes: Any, labels: Ints
+    ) -> Callable[[int, int, Ints], Floats] | None:
+        """For a warm start: the last fit's coefficients of some rows in the pair (i, j)."""
+        if not self._can_warm_start(len(labels)) or not np.array_equal(classes, self.classes_):
+            return None
+        column = np.full(len(labels), -1)
+        column[self.support_] = np.arange(len(self.support_))
+        padded = np.pad(self._dual_coef_, ((0, 0), (0, 1)))
+        return lambda i, j, rows: padded[np.where(labels[rows] == i, j - 1, i), column[rows]]
+
+    @lazy_on_dask
+    def decision_function(self, X: Data) -> Floats:
+        """Score each row.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        scores : ndarray
+            With two classes, of shape (n_samples,) and positive for ``classes_[1]``. Otherwise
+            one column per class or per pair of classes, by `decision_function_shape`.
+        """
+        k = len(self.classes_)
+        if k == 2:
+            return self._decide(X, lambda values: -values[:, 0])
+        if self.decision_function_shape == "ovo":
+            return self._decide(X, lambda values: values)
+        return self._decide(X, lambda values: tally(np.ascontiguousarray(values), k, True))
+
+    @lazy_on_dask
+    def predict(self, X: Data) -> Any:
+        """Return each row's class, by one-vs-one votes.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+        """
+        if self.break_ties and self.decision_function_shape == "ovo":
+            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
+        k = len(self.classes_)
+
+        def winners(values: Floats) -> Ints:
+            if k == 2:
+                return (values[:, 0] <= 0).astype(np.intp)
+            return tally(np.ascontiguousarray(values), k, self.break_ties).argmax(axis=1)
+
+        return self.classes_.take(self._decide(X, winners))
+
+    def _wants_probability(self) -> bool:
+        return self.probability != "deprecated" and bool(self.probability)
+
+    def _warn_of_deprecation(self) -> None:
+        if self.probability != "deprecated":
+            warnings.warn(
+                "The `probability` parameter is deprecated in scikit-learn, which removes it in "
+                f"1.11. Use `CalibratedClassifierCV({type(self).__name__}(), ensemble=False)` in "
+                "code that must run on both libraries.",
+                FutureWarning,
+                stacklevel=4,
+            )
+
+    @available_if(_wants_probability)
+    @lazy_on_dask
+    def predict_proba(self, X: Data) -> Floats:
+        """Estimate each class's probability; needs ``probability=True``.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+        """
+        if not len(self._probA):
+            raise NotFittedError(
+                "predict_proba is not available when fitted with probability=False"
+            )
+        sigmoids = self._probA, self._probB, self._weighted_classes
+        return self._decide(X, lambda values: probability.couple(values, *sigmoids))
+
+    @available_if(_wants_probability)
+    @lazy_on_dask
+    def predict_log_proba(self, X: Data) -> Floats:
+        """Return the logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        log_probabilities : ndarray of shape (n_samples, n_classes)
+        """
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    @property
+    def probA_(self) -> Floats:
+        """The slope of each pair's Platt sigmoid. Deprecated in scikit-learn."""
+        return _deprecated_attribute("probA_", self._probA)
+
+    @property
+    def probB_(self) -> Floats:
+        """The offset of each pair's Platt sigmoid. Deprecated in scikit-learn."""
+        return _deprecated_attribute("probB_", self._probB)
+
+
+def _deprecated_attribute(name: str, value: Floats) -> Floats:
+    message = f"Attribute `{name}` was deprecated in scikit-learn 1.9, with `probability`."
+    warnings.warn(message, FutureWarning, stacklevel=3)
+    return value

@@ -1,0 +1,106 @@
+"""Show a fit's progress, and pass it on to scikit-learn's callbacks."""
+
+import math
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from fastsmo._runtime.team import Team
+from fastsmo._runtime.threads import thread_count
+from fastsmo._types import Data
+
+BAR_WIDTH = 24
+
+
+class Bar:
+    """One line that rewrites itself, in terminals and notebooks alike."""
+
+    def __init__(self, title: str) -> None:
+        self.title = title
+        self.started = time.monotonic()
+        self.drawn = -math.inf
+        self.length = 0
+
+    def draw(self, fraction: float, detail: str, last: bool = False) -> None:
+        now = time.monotonic()
+        if last or now - self.drawn > 0.1:
+            self.drawn = now
+            bar = ("#" * int(BAR_WIDTH * fraction)).ljust(BAR_WIDTH, ".")
+            line = f"{self.title} [{bar}] {fraction:4.0%} {detail}, {now - self.started:.1f} s"
+            print("\r" + line.ljust(self.length), end="\n" * last, file=sys.stderr, flush=True)
+            self.length = len(line)
+
+
+class Watcher:
+    """Follows a solver round by round. A fit is a sequence of problems, each with its own gap."""
+
+    def __init__(self, estimator: Any, context: Any) -> None:
+        self.estimator, self.context = estimator, context
+        self.bar = Bar(type(estimator).__name__) if estimator.verbose else None
+        self.tol = estimator.tol
+        self.problem, self.n_problems = 0, 1
+        self.first_gap, self.least_gap = math.nan, math.inf
+        self.round = self._begin_round()
+
+    def begin_problem(self, index: int, n_problems: int) -> None:
+        self.problem, self.n_problems = index, n_problems
+        self.first_gap, self.least_gap = math.nan, math.inf
+
+    def __call__(self, gap: float) -> bool:
+        if math.isnan(self.first_gap):
+            self.first_gap = max(gap, 1.0)
+        self.least_gap = min(self.least_gap, max(gap, 0.0))
+        self.draw()
+        stop = self._end_round()
+        self.round = None if stop else self._begin_round()
+        return stop
+
+    def draw(self, last: bool = False) -> None:
+        if self.bar is None:
+            return
+        gap = 0.0 if math.isinf(self.least_gap) else self.least_gap
+        # Gaps close geometrically, so the bar runs on a logarithmic scale.
+        left = math.log(gap / self.tol) / math.log(self.first_gap / self.tol) if gap > self.tol else 0
+        detail = f"gap {gap:.1e} -> tol {self.tol:g}"
+        if self.n_problems > 1:
+            detail += f", problem {self.problem + 1}/{self.n_problems}"
+        self.bar.draw((self.problem + 1 - min(left, 1.0)) / self.n_problems, detail, last)
+
+    def close(self) -> None:
+        self._end_round()
+        self.draw(last=True)
+
+    def _begin_round(self) -> Any:
+        if self.context is None:
+            return None
+        task = self.context.subcontext(task_name="round")
+        task.call_on_fit_task_begin(estimator=self.estimator)
+        return task
+
+    def _end_round(self) -> bool:
+        return bool(self.round and self.round.call_on_fit_task_end(estimator=self.estimator))
+
+
+@contextmanager
+def fitting(estimator: Any, X: Data, y: Data, sample_weight: Data) -> Iterator[Team]:
+    """The team for one fit, watched if the estimator is verbose or has callbacks."""
+    context = None
+    if hasattr(estimator, "_skl_callbacks") or hasattr(estimator, "_parent_callback_ctx"):
+        data = {"estimator": estimator, "X": X, "y": y, "metadata": {"sample_weight": sample_weight}}
+        context = estimator._init_callback_context(max_subtasks=None)
+        context.call_on_fit_task_begin(**data)
+    watcher = Watcher(estimator, context) if context or estimator.verbose else None
+    with Team(thread_count(estimator.n_jobs)) as team:
+        team.on_round = watcher
+        yield team
+    if watcher:
+        watcher.close()
+    if context:
+        context.call_on_fit_task_end(**data, reconstruction_attributes={})
+
+
+def begin_problem(team: Team, index: int, n_problems: int) -> None:
+    if isinstance(team.on_round, Watcher):
+        team.on_round.begin_problem(index, n_problems)

@@ -1,0 +1,196 @@
+"""SVC and NuSVC."""
+
+import math
+from typing import Any, ClassVar
+
+import numpy as np
+
+from fastsmo._estimators import inputs
+from fastsmo._estimators import parameters as rules
+from fastsmo._estimators.base import public
+from fastsmo._estimators.docstrings import with_shared_entries
+from fastsmo._estimators.kernel_classifiers import Boundary, KernelClassifier, NoMargin
+from fastsmo._formulations import duals
+from fastsmo._solvers.kernel.driver import DualSolver
+from fastsmo._solvers.kernel.problem import Unbounded
+from fastsmo._types import Floats, Ints
+
+
+@public
+@with_shared_entries
+class SVC(KernelClassifier):
+    """C-support vector classification, one class against another for every pair.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The price of each unit of slack. ``inf`` is the hard margin.
+    {kernel}
+    {class_weight}
+    {voting}
+    {running}
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    class_weight_ : ndarray of shape (n_classes,)
+    {kernel_attributes}
+
+    Examples
+    --------
+    >>> from fastsmo import SVC
+    >>> SVC().fit([[0, 0], [1, 1]], ["no", "yes"]).predict([[2, 2]]).tolist()
+    ['yes']
+    """
+
+    _rules: ClassVar = KernelClassifier._rules | {"C": rules.number(0, ends="(]")}
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: str | float = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        probability: bool | str = "deprecated",
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        class_weight: Any = None,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        warm_start: bool = False,
+    ) -> None:
+        self.C = C
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.shrinking = shrinking
+        self.probability = probability
+        self.tol = tol
+        self.cache_size = cache_size
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.warm_start = warm_start
+
+    def _separate(
+        self, solver: DualSolver, rows: Ints, n_first: int, weights: Floats, guess: Floats | None
+    ) -> Boundary:
+        try:
+            solution = solver.solve(duals.c_svc(rows, n_first, float(self.C) * weights), guess)
+        except Unbounded:
+            raise NoMargin(
+                "are not separable with this kernel by any margin that float64 can resolve, so "
+                "C=inf has no solution. Use a finite C."
+            ) from None
+        return Boundary(solution.coef, duals.intercept(solution), solution)
+
+
+@public
+@with_shared_entries
+class NuSVC(KernelClassifier):
+    """Nu-support vector classification, one class against another for every pair.
+
+    Parameters
+    ----------
+    nu : float, default=0.5
+        In (0, 1]: at most this share of the weight violates the margin, and at least this
+        share belongs to support vectors.
+    {kernel}
+    {class_weight}
+    {voting}
+    {running}
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    class_weight_ : ndarray of shape (n_classes,)
+    {kernel_attributes}
+
+    Examples
+    --------
+    >>> from fastsmo import NuSVC
+    >>> NuSVC().fit([[0, 0], [1, 1]], ["no", "yes"]).predict([[2, 2]]).tolist()
+    ['yes']
+    """
+
+    _rules: ClassVar = KernelClassifier._rules | {"nu": rules.number(0, 1, "(]")}
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: str | float = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        probability: bool | str = "deprecated",
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        class_weight: Any = None,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        warm_start: bool = False,
+    ) -> None:
+        self.nu = nu
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.shrinking = shrinking
+        self.probability = probability
+        self.tol = tol
+        self.cache_size = cache_size
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.warm_start = warm_start
+
+    def _check_feasible(self, totals: Floats) -> None:
+        inputs.require_two_weighted_classes(totals, ", so the specified nu is infeasible")
+        limit = duals.largest_nu(totals[totals > 0].min(), totals.max())
+        if self.nu > limit * (1 + 1e-12):
+            digits = 3 - math.floor(math.log10(limit))
+            raise ValueError(
+                f"The specified nu is infeasible: nu={self.nu} exceeds twice the lightest class's "
+                "share of its pair with the heaviest. The largest feasible nu is "
+                f"{math.floor(limit * 10**digits * (1 + 1e-13)) / 10**digits:g}."
+            )
+
+    def _separate(
+        self, solver: DualSolver, rows: Ints, n_first: int, weights: Floats, guess: Floats | None
+    ) -> Boundary:
+        problem = duals.nu_svc(rows, n_first, weights, self.nu)
+        if guess is not None and guess.any():  # undo the last fit's division by its margin
+            guess = guess * (np.abs(problem.start).sum() / np.abs(guess).sum())
+        solution = solver.solve(problem, guess)
+        margin = duals.margin(solution.levels)
+        if solution.status in ("max_iter", "halted"):
+            margin = max(abs(margin), solution.gap, solution.noise) or 1.0
+        elif not margin > max(100 * solution.noise, solution.gap):
+            raise NoMargin(
+                f"overlap too much for nu={self.nu}, which is too small to leave any margin "
+                "between them. Raise nu above the share of rows that must be misclassified, or "
+                "use a more flexible kernel."
+            )
+        return Boundary(solution.coef / margin, duals.intercept(solution) / margin, solution)

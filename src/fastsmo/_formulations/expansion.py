@@ -1,0 +1,142 @@
+"""A fitted kernel model as a function: sums of kernel values with its support vectors."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from fastsmo._formulations.pairwise import pair_weights
+from fastsmo._runtime.team import Team
+from fastsmo._solvers.kernel.driver import sample_by_weight
+from fastsmo._solvers.kernel.function import (
+    WIDEST,
+    KernelFunction,
+    PlacedRows,
+    without_empty_columns,
+)
+from fastsmo._solvers.kernel.tiles import Tiles
+from fastsmo._solvers.matrix import Matrix
+from fastsmo._types import Floats, Ints
+
+BATCH_VALUES = 1 << 20  # decision values held at a time
+SAMPLE = 64  # support vectors on which float32's error is measured
+SAFETY = 4  # times the largest error among them is what other rows are assumed to stay under
+
+
+class Expansion:
+    """Decision values without intercepts: one output, or one per pair of classes.
+
+    `vectors` are laid out as `function` needs them: dense if it has a center, CSR otherwise.
+    For a precomputed kernel they are the support vectors' column numbers.
+    """
+
+    def __init__(
+        self, function: KernelFunction, vectors: Any, dual_coef: Floats, counts: Ints, team: Team
+    ) -> None:
+        self.function, self.vectors, self.team = function, vectors, team
+        self.dual_coef = np.ascontiguousarray(dual_coef, np.float64)
+        self.counts = counts.astype(np.int64)
+        self.n_outputs = max(1, len(counts) * (len(counts) - 1) // 2)
+
+    @cached_property
+    def weights(self) -> Floats | tuple[Ints, Ints, Floats]:
+        if self.n_outputs == 1:
+            return self.dual_coef[0]
+        return pair_weights(self.dual_coef, self.counts)
+
+    def primal_weights(self) -> Any:
+        """For a linear kernel, (output, feature); sparse if the support vectors are."""
+        vectors, weights = self.vectors, self.weights
+        if self.function.center is not None and self.function.center.any():
+            vectors = vectors - self.function.center  # the coefficients sum to 0
+        if isinstance(weights, tuple):
+            return sp.csc_array(weights[::-1], (self.n_outputs, vectors.shape[0])) @ vectors
+        if sp.issparse(vectors):
+            return sp.csr_array(weights[None]) @ vectors
+        return Matrix(vectors).combine(weights[None], self.team)[:, :-1]
+
+    def batches(self, matrix: Matrix, tolerance: float) -> Iterator[Floats]:
+        """Yield the values for successive rows of `matrix`.
+
+        Rows whose `KernelFunction.rounding` is under `tolerance` are computed in float32.
+        """
+        size = max(256, BATCH_VALUES // self.n_outputs)
+        if self.function.kind == "precomputed" or matrix.is_sparse != sp.issparse(self.vectors):
+            size = max(64, min(size, 4 * BATCH_VALUES // matrix.n_columns))  # rows get copied
+        narrow = not sp.issparse(self.vectors) or (
+            self.n_outputs == 1 and matrix.n_columns <= WIDEST
+        )
+        w = self._padded_weights() if self.function.kind == "linear" and narrow else None
+        for begin in range(0, matrix.n_rows, size):
+            part = matrix if size >= matrix.n_rows else Matrix(matrix.X[begin : begin + size])
+            if self.function.kind == "precomputed":
+                yield self._look_up(part)
+            elif w is not None:
+                yield np.ascontiguousarray(self._like_vectors(part).dots(w, self.team).T)
+            else:
+                yield self._evaluate(self._like_vectors(part), tolerance)
+
+    def float32_error(self) -> float:
+        """How many times a row's `KernelFunction.rounding` its float32 values may be off by."""
+        sample = sample_by_weight(np.abs(self.dual_coef).sum(axis=0), SAMPLE)
+        sources, targets = self._place(Matrix(self.vectors[sample]))
+        rows = np.arange(len(sample))
+        drift = self._sum(sources, targets, rows, True) - self._sum(sources, targets, rows, False)
+        measured = (np.abs(drift).max(axis=1) / self._rounding(sources, targets)).max()
+        # A sample may be exact by luck, so never go below the largest single term's share.
+        return max(SAFETY * float(measured), 0.1 * float(np.abs(self.dual_coef).max()))
+
+    def _padded_weights(self) -> Floats:
+        w = np.zeros((self.n_outputs, self.vectors.shape[1] + 1))
+        if sp.issparse(self.vectors):
+            return w + Matrix(self.vectors).combine(self.dual_coef, self.team)
+        w[:, :-1] = self.primal_weights()
+        return w
+
+    def _like_vectors(self, matrix: Matrix) -> Matrix:
+        if matrix.is_sparse == sp.issparse(self.vectors):
+            return matrix
+        return Matrix(matrix.X.toarray() if matrix.is_sparse else sp.csr_array(matrix.X))
+
+    @cached_property
+    def _sources(self) -> PlacedRows:
+        return self.function.place(Matrix(self.vectors), self.team)
+
+    def _place(self, matrix: Matrix) -> tuple[PlacedRows, PlacedRows]:
+        sources, targets = self._sources, self.function.place(matrix, self.team)
+        if matrix.is_sparse and matrix.n_columns > WIDEST:
+            left, right = without_empty_columns(sources.matrix.X, matrix.X)
+            return sources._replace(matrix=left), targets._replace(matrix=right)
+        return sources, targets
+
+    def _rounding(self, sources: PlacedRows, targets: PlacedRows) -> Floats:
+        return self.function.rounding(targets.half_norms, sources, sources.half_norms.max())
+
+    def _sum(self, sources: PlacedRows, targets: PlacedRows, rows: Ints, single: bool) -> Floats:
+        tiles = Tiles(self.function, sources, targets, single, self.team)
+        return tiles.expand(rows, self.weights, self.n_outputs)
+
+    def _look_up(self, matrix: Matrix) -> Floats:
+        columns = matrix.X[:, self.vectors].T
+        placed = self.function.place(
+            Matrix(columns.toarray() if matrix.is_sparse else columns), self.team
+        )
+        return self._sum(placed, placed, np.arange(matrix.n_rows), False)
+
+    def _evaluate(self, matrix: Matrix, tolerance: float) -> Floats:
+        sources, targets = self._place(matrix)
+        if not targets.half_norms.max() < 1e300:
+            return np.full((matrix.n_rows, self.n_outputs), np.nan)
+        rows = np.arange(matrix.n_rows)
+        if not tolerance:
+            return self._sum(sources, targets, rows, False)
+        single = self._rounding(sources, targets) < tolerance
+        if single.all():
+            return self._sum(sources, targets, rows, True)
+        values = np.empty((matrix.n_rows, self.n_outputs))
+        for precision, chosen in ((True, rows[single]), (False, rows[~single])):
+            if len(chosen):
+                values[chosen] = self._sum(sources, targets, chosen, precision)
+        return values

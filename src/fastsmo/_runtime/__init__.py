@@ -1,0 +1,1 @@
+"""Threads, interruption and working memory for the solvers."""

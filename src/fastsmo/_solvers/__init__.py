@@ -1,0 +1,1 @@
+"""Solvers of the boxed dual. They know matrices and bounds, and nothing of estimators."""

@@ -1,0 +1,63 @@
+@cython.final
+cdef class RowCache:
+    """Equal rows in a fixed number of bytes, evicted by the clock rule. Knows no kernels."""
+    cdef Scratch scratch, storage
+    cdef char* rows
+    cdef int64_t n_bytes, reserved, row_bytes, capacity
+    cdef int64_t* slot_of        # per key; -1 if absent
+    cdef int64_t* key_of         # per slot; -1 if empty
+    cdef int64_t* last_used      # per slot: the batch that last asked for it
+    cdef int64_t hand, batch
+
+    def __init__(self, int64_t n_bytes):
+        self.n_bytes = n_bytes
+
+    cdef int reset(self, int64_t n_keys, int64_t row_bytes) except -1:
+        """Forget everything. The storage is kept, since fresh pages are slow to touch."""
+        cdef int64_t k
+        self.row_bytes = row_bytes
+        self.capacity = min(n_keys, self.n_bytes // row_bytes)
+        if self.capacity * row_bytes > self.reserved:
+            self.storage, self.reserved = Scratch(), 0
+            k = min(self.n_bytes, 2 * self.capacity * row_bytes)
+            self.rows = <char*>self.storage.take(k)
+            self.reserved = k
+        self.scratch = Scratch()
+        self.slot_of = <int64_t*>self.scratch.take(8 * n_keys)
+        self.key_of = <int64_t*>self.scratch.take(8 * self.capacity)
+        self.last_used = <int64_t*>self.scratch.take(8 * self.capacity, True)
+        for k in range(n_keys):
+            self.slot_of[k] = -1
+        for k in range(self.capacity):
+            self.key_of[k] = -1
+        self.hand, self.batch = 0, 0
+        return 0
+
+    cdef int64_t fetch(self, const int64_t* keys, int64_t count, void** rows,
+                       int64_t* missing) noexcept nogil:
+        """Find room for up to `capacity` keys at once. List the positions of those that the
+        caller must fill, and return how many they are."""
+        cdef int64_t k, n_missing = 0
+        self.batch += 1
+        for k in range(count):
+            if self.slot_of[keys[k]] >= 0:
+                self.last_used[self.slot_of[keys[k]]] = self.batch
+        for k in range(count):
+            if self.slot_of[keys[k]] < 0:
+                self.claim(keys[k])
+                missing[n_missing] = k
+                n_missing += 1
+            rows[k] = self.rows + self.slot_of[keys[k]] * self.row_bytes
+        return n_missing
+
+    cdef void claim(self, int64_t key) noexcept nogil:
+        # A row used since the hand last passed gets a second chance; one in this batch always stays.
+        while self.last_used[self.hand] > 0:
+            if self.last_used[self.hand] != self.batch:
+                self.last_used[self.hand] = 0
+            self.hand = (self.hand + 1) % self.capacity
+        if self.key_of[self.hand] >= 0:
+            self.slot_of[self.key_of[self.hand]] = -1
+        self.key_of[self.hand], self.slot_of[key] = key, self.hand
+        self.last_used[self.hand] = self.batch
+        self.hand = (self.hand + 1) % self.capacity

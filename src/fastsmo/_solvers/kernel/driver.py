@@ -1,0 +1,284 @@
+"""Take a boxed dual to its optimum: SMO, a float64 check of float32 work, and rescues."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fastsmo._runtime.team import Team
+from fastsmo._solvers.kernel import rescue
+from fastsmo._solvers.kernel.gram import OVERFLOW, Gram
+from fastsmo._solvers.kernel.problem import Dual, Solution, Status, Unbounded
+from fastsmo._solvers.kernel.smo import Smo, assess
+from fastsmo._solvers.kernel.tiles import Tiles
+from fastsmo._types import Floats, Ints
+
+EPSILON = float(np.finfo(np.float64).eps)
+RESOLUTION = 1e15  # past this, a coefficient times a kernel value drowns the margin in rounding
+FLOAT32_AIM = 0.85  # of the goal; the rest is room for rounding errors
+SAMPLE = 32  # rows on which those errors are measured
+MAX_PHASES = 60
+
+
+@dataclass(frozen=True)
+class Settings:
+    tol: float
+    max_iter: int  # -1 for no limit
+    cache_bytes: int
+    shrinking: bool
+
+
+class DualSolver:
+    """Solves problems on one kernel matrix, one at a time, with `share` of the memory."""
+
+    def __init__(self, gram: Gram, settings: Settings, team: Team, share: float = 1.0) -> None:
+        self.gram, self.settings, self.team, self.share = gram, settings, team, share
+        self._tiles: dict[bool, Tiles] = {}
+        self._smo: dict[bool, Smo] = {}
+
+    def tiles(self, single: bool) -> Tiles:
+        if single not in self._tiles:
+            gram = self.gram
+            self._tiles[single] = Tiles(gram.function, gram.rows, gram.rows, single, self.team)
+        return self._tiles[single]
+
+    def smo(self, single: bool) -> Smo:
+        if single not in self._smo:
+            self.release()
+            matrix, settings = self.gram.matrix, self.settings
+            spare = matrix.n_values * matrix.X.dtype.itemsize * 3 // 2 + (1 << 20)
+            self._smo[single] = Smo(
+                self.tiles(single), settings.cache_bytes, spare, self.share, settings.shrinking
+            )
+        return self._smo[single]
+
+    def release(self) -> None:
+        """Free the kernel cache."""
+        self._smo.clear()
+
+    def times(self, targets: Ints, rows: Ints, coef: Floats, single: bool = False) -> Floats:
+        """K[targets, rows] @ coef."""
+        used = coef.nonzero()[0]
+        if not len(used):
+            return np.zeros(len(targets))
+        if 4 * self.gram.n_features < len(used):
+            w = self.gram.features(rows[used]).combine(coef[None, used], self.team)
+            return self.gram.features(targets).dots(w, self.team)[0]
+        return self.tiles(single).times(targets, rows[used], coef[used])
+
+    def solve(self, problem: Dual, guess: Floats | None = None) -> Solution:
+        """Solve from the problem's own start, or from near the row coefficients `guess`."""
+        reach = max(float(problem.high.max()), -float(problem.low.min()))
+        pull = float(np.abs(problem.target).max())
+        cap = RESOLUTION * pull / self.gram.typical_value
+        if not pull or reach <= 1e-5 * cap:
+            return _Ascent(self, problem, guess, reach, pull).run()
+
+        # Bounds so large that only a solution which stays well inside them can be trusted.
+        ascent = _Ascent(self, _capped(problem, cap), guess, min(reach, cap), pull)
+        ascent.ray_limit = cap if math.isinf(reach) else math.inf
+        solution = ascent.run()
+        largest = float(np.abs(solution.coef).max())
+        if largest < 0.99 * min(reach, cap) or solution.status in ("max_iter", "halted"):
+            return solution
+        if math.isinf(reach):
+            raise Unbounded
+        if reach <= cap and solution.status == "optimal":
+            return solution
+        # As the bounds grow the model stops changing, so the largest workable ones stand in.
+        shrink = min(1.0, 0.1 * max(self.settings.tol, 1e-3) * pull / solution.noise) * largest
+        smaller = _capped(_scaled(problem, shrink / reach), shrink)
+        solution = _Ascent(self, smaller, None, shrink, pull).run()
+        return solution._replace(status="bounds_reduced")
+
+
+def _capped(problem: Dual, cap: float) -> Dual:
+    return replace(problem, low=np.maximum(problem.low, -cap), high=np.minimum(problem.high, cap))
+
+
+def _scaled(problem: Dual, factor: float) -> Dual:
+    return replace(
+        problem, low=problem.low * factor, high=problem.high * factor, start=problem.start * factor
+    )
+
+
+class _Ascent:
+    """One problem on its way up. Phases of SMO, each twice as long as the last, alternate with
+    second-order rescues that may cost about as much as SMO has so far."""
+
+    def __init__(
+        self, solver: DualSolver, problem: Dual, guess: Floats | None, reach: float, pull: float
+    ) -> None:
+        self.solver, self.problem, self.pull = solver, problem, pull
+        self.gram, self.settings = solver.gram, solver.settings
+        self.ray_limit = math.inf
+        self.n_iter = 0
+        self.direct = rescue.is_cheap(self.gram, problem, self.settings.max_iter)
+        self.single = (
+            not self.direct
+            and self.settings.tol >= 1e-5
+            and self.gram.rounding_range[0] * reach < 1e-2 * max(pull, 1.0)
+        )
+        self.alpha = problem.start.copy() if guess is None else problem.nearest_feasible(guess)
+        self.rescore()
+        # In float32: each row's error bound, and the coefficients that it accounts for.
+        self.doubt: Floats | None = None
+        self.doubted: Floats | float = 0.0
+        self.measured = 1.0
+
+    def rescore(self) -> None:
+        rows = self.problem.rows
+        self.scores = self.solver.times(rows, rows, self.problem.by_row(self.alpha), self.single)
+        self.take_stock()
+
+    def take_stock(self) -> None:
+        self.gap, self.levels, self.total, self.length = assess(
+            self.problem, self.alpha, self.scores
+        )
+        if not math.isfinite(self.total):
+            raise ValueError(OVERFLOW)
+        self.noise = EPSILON * (self.pull + self.length * self.gram.typical_value)
+        self.scale = self.problem.scale(self.levels, self.gram.typical_value)
+        self.wanted = self.settings.tol * min(1.0, self.scale)
+        self.goal = max(self.wanted, 4 * self.noise, 1e-300)
+
+    def run(self) -> Solution:
+        status = self.climb()
+        coef = self.problem.by_row(self.alpha)
+        return Solution(coef, self.levels, self.gap, self.n_iter, status, self.noise, self.single)
+
+    def climb(self) -> Status:
+        n, max_iter = len(self.problem.rows), self.settings.max_iter
+        budget = 3000 + (8 if self.gram.n_features < n else 40) * n
+        best, fruitless, corrections = (-math.inf, math.inf), 0, 0
+        if self.direct and self.gap >= self.goal:
+            self.rescue(math.inf)
+        for _ in range(MAX_PHASES):
+            allowed = budget if max_iter < 0 else max(0, min(budget, max_iter - self.n_iter))
+            aim = self.goal * (FLOAT32_AIM if self.single else 1.0)
+            reached = self.gap < aim or self.step_pairs(aim, allowed)
+            if self.solver.team.halted:
+                return "halted"
+            if reached and self.confirm():
+                break
+            if 0 <= max_iter <= self.n_iter:
+                return "max_iter"
+            if reached and corrections < 8:
+                corrections += 1
+                continue
+
+            budget *= 2
+            if self.single and not reached and not rescue.is_due(self.gram, n, self.n_iter):
+                continue
+            self.single = False
+            self.rescue(self.n_iter)
+            objective = self.objective()
+            gained = objective > best[0] + self.noise * self.total or self.gap < 0.5 * best[1]
+            best = max(best[0], objective), min(best[1], self.gap)
+            fruitless = 0 if gained else fruitless + 1
+            if fruitless == 2:
+                break
+        if max(self.gap, self.noise) < max(self.wanted, self.settings.tol * self.scale):
+            return "optimal"
+        return "imprecise" if self.gap < 1e3 * self.noise else "stalled"
+
+    def step_pairs(self, aim: float, allowed: int) -> bool:
+        smo = self.solver.smo(self.single)
+        self.n_iter += smo.solve(self.problem, self.alpha, self.scores, aim, allowed)
+        self.take_stock()
+        return self.gap < aim
+
+    def rescue(self, effort: float) -> None:
+        """Try a second-order solve, and keep it unless it is worse."""
+        if not self.direct:
+            self.rescore()
+        before = self.alpha, self.objective() - self.noise * self.total
+        found = rescue.improve(self.solver, self.problem, self.alpha, self.scores, effort, self.goal)
+        if found is not None:
+            self.alpha, steps = found
+            self.n_iter += steps
+            if self.settings.max_iter >= 0:
+                self.n_iter = min(self.n_iter, self.settings.max_iter)
+            self.rescore()
+            if not self.objective() + self.noise * self.total >= before[1]:
+                self.alpha = before[0]
+                self.rescore()
+            self.solver.team.end_round(self.gap)
+        # Scaling a hard margin's variables bounds their optimal sum from below.
+        gain, curvature = self.ray()
+        if gain > 0 and gain * gain > self.ray_limit * self.pull * curvature:
+            raise Unbounded
+
+    def ray(self) -> tuple[float, float]:
+        coef = self.problem.by_row(self.alpha)
+        return float((self.problem.target * self.alpha).sum()), float((coef * self.scores).sum())
+
+    def objective(self) -> float:
+        gain, curvature = self.ray()
+        return gain - curvature / 2
+
+    def confirm(self) -> bool:
+        """Whether the goal is met by the coefficients as users will get them, in float64."""
+        problem = self.problem
+        if len(self.alpha) > len(problem.rows) and len(problem.groups) == 1:
+            coef = problem.by_variable(problem.by_row(self.alpha))
+            self.alpha = np.clip(coef, problem.low, problem.high)
+            self.take_stock()
+        if self.single:
+            return self.confirm_float32()
+        if self.noise > 1e-3 * self.wanted:  # errors may have built up over many updates
+            self.rescore()
+        return self.gap < self.goal
+
+    def confirm_float32(self) -> bool:
+        """Recompute in float64 the rows whose rounding error could hide a violation.
+
+        Their scores stay corrected, so further float32 steps only add the much smaller error
+        of what then moves: this is iterative refinement.
+        """
+        problem, rows = self.problem, self.problem.rows
+        # Errors add like a random walk between distinct rows, and in step between copies.
+        spread = math.sqrt(self.total * self.length)
+        slack = (self.goal - self.gap) / 2
+        if self.doubt is None and self.gram.rounding_range[1] * spread < slack:
+            return True
+        coef, rounding = problem.by_row(self.alpha), self.gram.rounding[rows]
+        if self.doubt is None:
+            sample = sample_by_weight(np.abs(coef), SAMPLE)
+            drift = self.solver.times(rows[sample], rows, coef) - self.scores[sample]
+            ratio = float(np.max(np.abs(drift) / rounding[sample], initial=0.0))
+            self.measured = max(8 * ratio / spread, 1e-3) if ratio else 1e-3
+            self.doubt = np.zeros(len(rows))
+        moved = coef - self.doubted
+        self.doubt += rounding * (
+            self.measured * math.sqrt(np.abs(moved).sum() * math.sqrt(np.square(moved).sum()))
+        )
+        self.doubted = coef.copy()
+        while self.gap < self.goal:
+            suspects = self.suspects(self.doubt)
+            if not len(suspects):
+                return True
+            self.scores[suspects] = self.solver.times(rows[suspects], rows, coef)
+            self.doubt[suspects] = 0
+            self.take_stock()
+        return False
+
+    def suspects(self, doubt: Floats) -> Ints:
+        """The doubtful rows whose gain may lie outside a window as wide as the goal."""
+        problem = self.problem
+        gain = problem.target - problem.by_variable(self.scores)
+        up = np.where(self.alpha < problem.high, gain, -np.inf)
+        down = np.where(self.alpha > problem.low, gain, np.inf)
+        outside = np.zeros(len(gain))
+        for group, level in zip(problem.groups, self.levels, strict=True):
+            top, bottom = up[group].max(), down[group].min()
+            middle = (top + bottom) / 2 if math.isfinite(top - bottom) else level
+            excess = np.maximum(up[group] - middle, middle - down[group])
+            outside[group] = excess + problem.by_variable(doubt)[group] > self.goal / 2
+        return np.flatnonzero((problem.by_row(outside) > 0) & (doubt > 0))
+
+
+def sample_by_weight(weights: Floats, count: int) -> Ints:
+    """Up to `count` indices, spread evenly over the total weight."""
+    totals = np.cumsum(weights)
+    return np.unique(np.searchsorted(totals, (np.arange(count) + 0.5) * (totals[-1] / count)))

@@ -1,0 +1,104 @@
+@cython.final
+cdef class Level:
+    """A boxed dual, or a compact copy of the part of one that can still move.
+
+    Variable v belongs to row v, or to row v - n_rows when rows have two. Its gain is its
+    target less its row's score. Variables before `split` form one group, the rest another.
+    """
+    cdef Scratch scratch
+    cdef Targets targets
+    cdef int64_t n_rows, n_variables, split
+    cdef double* scores          # K @ alpha, per row
+    cdef double* target
+    cdef double* alpha
+    cdef double* low
+    cdef double* high
+    cdef double* rise            # the target where the variable may rise, else -inf
+    cdef double* fall            # minus the target where it may fall, else -inf
+    cdef uint8_t* marks          # per variable; all zero between uses
+    cdef bint cached
+    cdef int64_t packed_bytes
+    cdef double top[2][2]        # per group: the largest rise - score, and fall + score
+
+    cdef int allocate(self, int64_t n_rows, int64_t n_variables, int64_t width) except -1:
+        cdef int64_t padded = round_up(n_variables, width)
+        self.scratch = Scratch()
+        self.n_rows, self.n_variables = n_rows, n_variables
+        self.scores = <double*>self.scratch.take(8 * 8 * padded + n_variables, True)
+        self.target = self.scores + padded
+        self.alpha = self.scores + 2 * padded
+        self.low = self.scores + 3 * padded
+        self.high = self.scores + 4 * padded
+        self.rise = self.scores + 5 * padded
+        self.fall = self.scores + 6 * padded
+        self.targets = Targets(<int64_t*>(self.scores + 7 * padded), n_rows, NULL)
+        self.marks = <uint8_t*>(self.scores + 8 * padded)
+        return 0
+
+    cdef inline int64_t row(self, int64_t v) noexcept nogil:
+        return v if v < self.n_rows else v - self.n_rows
+
+    cdef inline void set_alpha(self, int64_t v, double value) noexcept nogil:
+        self.alpha[v] = value
+        self.rise[v] = self.target[v] if value < self.high[v] else -INFINITY
+        self.fall[v] = -self.target[v] if value > self.low[v] else -INFINITY
+
+    cdef inline bint is_free(self, int64_t v) noexcept nogil:
+        return self.low[v] < self.alpha[v] < self.high[v]
+
+    cdef inline int64_t n_runs(self) noexcept nogil:
+        """Runs are the one or two ranges of variables with one group and consecutive rows."""
+        return 2 if self.n_rows < self.n_variables or self.split < self.n_variables else 1
+
+    cdef inline int64_t run_start(self, int64_t run) noexcept nogil:
+        if run == 1:
+            return min(self.n_rows, self.split)
+        return 0 if run == 0 else self.n_variables
+
+    cdef inline int64_t group_of(self, int64_t run) noexcept nogil:
+        return run if self.split < self.n_variables else 0
+
+    cdef inline double gap(self) noexcept nogil:
+        return max(self.top[0][0] + self.top[0][1], self.top[1][0] + self.top[1][1])
+
+    cdef int64_t mark_movable(self, const Table* table, double reach) noexcept nogil:
+        """Mark the rows with a variable that could violate against a partner `reach` of the
+        way from the middle of its group's gap to the far end. Return how many they are."""
+        cdef int64_t run, side, begin, group, i, count = 0
+        cdef double half_gap
+        for run in range(self.n_runs()):
+            begin, group = self.run_start(run), self.group_of(run)
+            half_gap = 0.5 * max(self.gap(), 0)
+            for side in range(2):
+                table.mark_above(
+                    self.scores + self.row(begin), (self.fall if side else self.rise) + begin,
+                    2 * side - 1, self.run_start(run + 1) - begin,
+                    self.middle(group) * (1 - 2 * side) - reach * half_gap,
+                    self.marks + self.row(begin))
+        for i in range(self.n_rows):
+            count += self.marks[i]
+        return count
+
+    cdef inline double middle(self, int64_t group) noexcept nogil:
+        """The gain that a group's free variables are converging on."""
+        cdef double up = self.top[group][0], down = -self.top[group][1]
+        if up == -INFINITY:
+            return down if down < INFINITY else 0
+        return up if down == INFINITY else 0.5 * (up + down)
+
+    cdef void gather(self, Level parent) noexcept nogil:
+        """Fill this level with the parent's marked rows."""
+        cdef int64_t v, k = 0
+        self.split = 0
+        for v in range(parent.n_variables):
+            if parent.marks[parent.row(v)]:
+                if v < parent.n_rows:
+                    (<int64_t*>self.targets.ids)[k] = parent.targets.ids[v]
+                    self.scores[k] = parent.scores[v]
+                self.target[k], self.low[k] = parent.target[v], parent.low[v]
+                self.high[k] = parent.high[v]
+                self.set_alpha(k, parent.alpha[v])
+                self.split += v < parent.split
+                k += 1
+        if self.split == 0:
+            self.split = self.n_variables

@@ -1,0 +1,15 @@
+from fastsmo._solvers.kernel.problem import Dual
+from fastsmo._solvers.kernel.tiles import Tiles
+from fastsmo._types import Floats
+
+class Smo:
+    def __init__(
+        self, tiles: Tiles, cache_bytes: int, spare_bytes: int, share: float, shrinking: bool
+    ) -> None: ...
+    def solve(
+        self, problem: Dual, alpha: Floats, scores: Floats, goal: float, max_steps: int
+    ) -> int: ...
+
+def assess(
+    problem: Dual, alpha: Floats, scores: Floats
+) -> tuple[float, list[float], float, float]: ...

@@ -1,0 +1,1 @@
+"""Linear models: `driver.solve` steers coordinate descent and Newton's method."""

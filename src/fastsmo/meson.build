@@ -1,0 +1,40 @@
+headers = include_directories('_arithmetic')
+
+levels = {'baseline': []}
+if host_machine.cpu_family() == 'x86_64'
+  levels += {
+    'avx2': ['-mavx2', '-mfma'],
+    'avx512': ['-mfma', '-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl',
+               gnu + '-mprefer-vector-width=512'],
+  }
+endif
+
+foreach level, flags : levels
+  foreach bits : ['32', '64']
+    name = f'@level@_float@bits@'
+    py.extension_module(
+      name, '_arithmetic/loops.pyx',
+      cython_args: ['--module-name', f'fastsmo._arithmetic.@name@'],
+      c_args: flags + [f'-DREAL_BITS=@bits@'],
+      include_directories: headers,
+      limited_api: '3.11', install: true, subdir: 'fastsmo/_arithmetic',
+    )
+  endforeach
+endforeach
+
+modules = {
+  '_arithmetic': ['dispatch'],
+  '_runtime': ['scratch', 'team'],
+  '_solvers': ['matrix'],
+  '_solvers/kernel': ['tiles', 'smo'],
+  '_formulations': ['pairwise'],
+}
+foreach folder, names : modules
+  foreach name : names
+    py.extension_module(
+      name, folder / name + '.pyx',
+      include_directories: headers,
+      limited_api: '3.11', install: true, subdir: 'fastsmo' / folder,
+    )
+  endforeach
+endforeach
