@@ -27,6 +27,7 @@ modules = {
   '_runtime': ['scratch', 'team'],
   '_solvers': ['matrix'],
   '_solvers/kernel': ['tiles', 'smo'],
+  '_solvers/linear': ['sweeps', 'smoothed', 'line_search', 'simplex', 'lasso', 'compress'],
   '_formulations': ['pairwise'],
 }
 foreach folder, names : modules

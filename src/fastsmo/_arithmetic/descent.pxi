@@ -17,7 +17,7 @@ cdef inline double coordinate_step(Descent* state, int64_t i, int64_t p,
     cdef Loss loss = state.loss
     cdef int64_t k = i * state.n_problems + p
     cdef double target = state.target[k], cost = state.cost[k], old = state.alpha[k]
-    cdef double residual = target - score, pull = old / cost
+    cdef double residual = target - score
     cdef double ridge = 0.5 / cost if loss.squared else 0
     cdef double low = cost * lowest_pull(loss, target), high = cost * highest_pull(loss, target)
     cdef double gain = residual - ridge * old
@@ -25,12 +25,15 @@ cdef inline double coordinate_step(Descent* state, int64_t i, int64_t p,
     cdef double down = (loss.epsilon if old > 0 else -loss.epsilon) - gain
     cdef double violation = larger(up if old < high else -INFINITY,
                                    down if old > low else -INFINITY)
+    if state.auditing:
+        state.total_loss[p] += cost * loss_of(loss, target, residual)
     if violation <= 0:
-        if violation < -state.patience[p]:
-            state.awake[i] &= ~(1 << p)
+        state.awake[i] &= ~((violation < -state.patience[p]) << p)
         return 0
     state.violation[p] = larger(state.violation[p], violation)
-    state.gap[p] += cost * row_gap(loss, target, residual, pull)
+    state.gap[p] += cost * row_gap(loss, target, residual, old / cost)
+    if state.auditing:
+        return 0
     cdef double curvature = state.squared_norms[i] + ridge + 1e-300
     cdef double new = beyond(old + gain / curvature, loss.epsilon / curvature)
     state.alpha[k] = smaller(larger(new, low), high)
@@ -75,10 +78,9 @@ cdef int64_t sweep(const Rows* matrix, Descent* state, int64_t begin, int64_t en
             for p in range(state.n_problems):
                 if state.awake[i] >> p & 1:
                     w = state.weights + p * stride
-                    move = coordinate_step(state, i, p, row_dot(row, w) + rows.bias * w[d])
+                    move = coordinate_step(state, i, p, dot_one(&rows, i, w))
                     if move != 0:
-                        row_add(row, move, w)
-                        w[d] += rows.bias * move
+                        add_one(&rows, i, move, w)
         state.order[kept] = i
         kept += state.awake[i] != 0
     return kept

@@ -17,6 +17,7 @@ include "descent.pxi"
 cdef Table table = Table(
     real_bytes=sizeof(real), width=WIDTH,
     moments=moments, dots=dots, group_dots=group_dots, add_rows=add_rows, add_outer=add_outer,
+    dot_one=dot_one, add_one=add_one,
     load_sources=load_sources, pack_panel=pack_panel, release_panel=release_panel,
     evaluate=evaluate, add_weighted=add_weighted,
     pair_steps=pair_steps, bucket_maxima=bucket_maxima, mark_above=mark_above,

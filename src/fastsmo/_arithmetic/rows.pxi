@@ -181,6 +181,15 @@ cdef void moments(const Rows* rows, const double* center, int64_t begin, int64_t
         squares[i] = lane_sum(square)
 
 
+cdef double dot_one(const Rows* rows, int64_t i, const double* w) noexcept nogil:
+    return row_dot(row_of(rows, i), w) + rows.bias * w[rows.n_columns]
+
+
+cdef void add_one(const Rows* rows, int64_t i, double factor, double* w) noexcept nogil:
+    row_add(row_of(rows, i), factor, w)
+    w[rows.n_columns] += factor * rows.bias
+
+
 cdef void dots(const Rows* matrix, const int64_t* ids, int64_t count, const double* w,
                double* out) noexcept nogil:
     """out[i] = (row i, bias) . w for each listed row."""

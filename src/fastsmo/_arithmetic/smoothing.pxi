@@ -23,7 +23,7 @@ cdef inline double clipped(Loss loss, double target, double pull) noexcept nogil
     return smaller(larger(pull, lowest_pull(loss, target)), highest_pull(loss, target))
 
 
-cdef inline double in_band(Loss loss, double target, double pull) noexcept nogil:
+cdef inline double in_band(Loss loss, double pull) noexcept nogil:
     """1 where the smoothed loss is curved, 0 where it is straight."""
     cdef double size = fabs(pull)
     return 1.0 if (size > 0) & (size < (INFINITY if loss.squared else 1)) else 0.0
@@ -70,7 +70,8 @@ cdef inline void pulls_at(const Smoothed* rows, int64_t begin, int64_t count, do
 cdef void advance(const Smoothed* rows, int64_t begin, int64_t end, double step,
                   double* alpha_change, double* band_change, double* sums) noexcept nogil:
     """Take the step. Write what changed in each row's dual variable and in its cost within
-    the band, and add the true loss and the rows' share of the gap to `sums`."""
+    the band. Add to `sums` the true loss, the rows' share of the gap, and how many rows crossed
+    the band's edge and lie within it."""
     cdef Loss loss = rows.loss
     cdef double pulls[CHUNK]
     cdef double losses[CHUNK]
@@ -79,7 +80,7 @@ cdef void advance(const Smoothed* rows, int64_t begin, int64_t end, double step,
     cdef const double* cost
     cdef double* residual
     cdef double* old
-    cdef int64_t k, count
+    cdef int64_t k, count, n_changed = 0, n_in_band = 0
     while begin < end:
         count = min(<int64_t>CHUNK, end - begin)
         target, cost = rows.target + begin, rows.cost + begin
@@ -91,14 +92,18 @@ cdef void advance(const Smoothed* rows, int64_t begin, int64_t end, double step,
             losses[k] = loss_of(loss, target[k], residual[k])
             gaps[k] = row_gap(loss, target[k], residual[k], pulls[k])
         for k in range(count):
-            band_change[begin + k] = cost[k] * (
-                in_band(loss, target[k], pulls[k]) - in_band(loss, target[k], old[k]))
+            band_change[begin + k] = cost[k] * (in_band(loss, pulls[k]) - in_band(loss, old[k]))
         for k in range(count):
             alpha_change[begin + k] = cost[k] * (pulls[k] - old[k])
             old[k] = pulls[k]
         sums[0] += weighted_sum(cost, losses, count)
         sums[1] += weighted_sum(cost, gaps, count)
+        for k in range(count):
+            n_changed += band_change[begin + k] != 0
+            n_in_band += in_band(loss, pulls[k]) != 0
         begin += CHUNK
+    sums[2] += n_changed
+    sums[3] += n_in_band
 
 
 cdef void slope(const Smoothed* rows, int64_t begin, int64_t end, double step,
@@ -114,7 +119,7 @@ cdef void slope(const Smoothed* rows, int64_t begin, int64_t end, double step,
         change = rows.change + begin
         pulls_at(rows, begin, count, step, first)
         for k in range(count):
-            second[k] = in_band(loss, rows.target[begin + k], first[k]) * change[k] * change[k]
+            second[k] = in_band(loss, first[k]) * change[k] * change[k]
             first[k] *= change[k]
         sums[0] -= weighted_sum(rows.cost + begin, first, count)
         sums[1] += weighted_sum(rows.cost + begin, second, count) / rows.width

@@ -104,9 +104,11 @@ cdef struct Descent:             # up to GROUP boxed duals over the same rows
     int64_t* order               # the rows with any bit set
     int64_t n_awake
     uint64_t random
+    bint auditing                # only measure, and wake the rows that deserve it
     double patience[8]           # shrink a bounded variable pushed outward harder than this
     double violation[8]          # out: the largest projected gradient,
-    double gap[8]                # and the duality gap summed as the rows went by
+    double gap[8]                # the duality gap summed as the rows went by,
+    double total_loss[8]         # and the loss
 
 cdef struct Stream:              # stochastic subgradient steps for up to GROUP problems
     int64_t n_problems
@@ -133,6 +135,8 @@ cdef struct Table:
     void (*moments)(const Rows*, const double*, int64_t, int64_t,
                     double*, double*) noexcept nogil
     void (*dots)(const Rows*, const int64_t*, int64_t, const double*, double*) noexcept nogil
+    double (*dot_one)(const Rows*, int64_t, const double*) noexcept nogil
+    void (*add_one)(const Rows*, int64_t, double, double*) noexcept nogil
     void (*group_dots)(const Rows*, int64_t, int64_t, const double*, double*) noexcept nogil
     void (*add_rows)(const Rows*, const int64_t*, int64_t, const double*,
                      bint, double*) noexcept nogil

@@ -143,12 +143,11 @@ def read_weights(sample_weight: Data, n_rows: int, may_all_vanish: bool = False)
     return np.maximum(weights, 0.0)
 
 
-def weigh_classes(class_weight: Any, classes: Any, labels: Ints, weights: Floats) -> Floats:
+def weigh_classes(class_weight: Any, classes: Any, totals: Floats) -> Floats:
     """One factor per class. 'balanced' evens out the classes' total weights."""
     if class_weight is None:
         return np.ones(len(classes))
     if isinstance(class_weight, str):
-        totals = np.bincount(labels, weights, len(classes))
         even = totals.sum() / np.count_nonzero(totals)
         return np.divide(even, totals, out=np.zeros(len(classes)), where=totals > 0)
     factors = compute_class_weight(class_weight, classes=classes, y=classes)

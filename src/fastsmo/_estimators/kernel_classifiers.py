@@ -99,12 +99,11 @@ class KernelClassifier(ClassifierMixin, KernelEstimator, metaclass=ABCMeta):
             classes, labels = inputs.read_labels(self, y, n_rows)
             inputs.require_two_classes(classes)
             row_weights = inputs.read_weights(sample_weight, n_rows)
-            self.class_weight_ = inputs.weigh_classes(
-                self.class_weight, classes, labels, row_weights
-            )
+            totals = np.bincount(labels, row_weights)
+            self.class_weight_ = inputs.weigh_classes(self.class_weight, classes, totals)
             weights = row_weights * self.class_weight_[labels]
             row_weights[weights == 0] = 0
-            self._check_feasible(np.bincount(labels, weights, len(classes)))
+            self._check_feasible(totals * self.class_weight_)
             matrix = matrix or read_kernel_input(self, X, team)
             if matrix.n_rows != n_rows:
                 raise ValueError(f"kernel(X, X) has {matrix.n_rows} rows, but y has {n_rows}.")

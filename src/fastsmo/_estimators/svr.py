@@ -65,6 +65,7 @@ class KernelRegressor(RegressorMixin, SingleOutput, metaclass=ABCMeta):
         """
         with self._fitting(X, y, sample_weight) as team:
             matrix = read_kernel_input(self, X, team)
+            # scikit-learn lets a callable kernel cover only the first rows.
             n_rows = len(y) if callable(self.kernel) and y is not None else matrix.n_rows
             targets = inputs.read_targets(self, y, n_rows)
             weights = inputs.read_weights(sample_weight, n_rows)[: matrix.n_rows]

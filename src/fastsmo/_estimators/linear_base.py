@@ -1,0 +1,83 @@
+"""What the linear models share: predicting from `coef_` and `intercept_`."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import ClassifierMixin
+
+from fastsmo._estimators.base import Estimator, lazy_on_dask
+from fastsmo._estimators.inputs import as_public_csr, read_matrix, require_finite
+from fastsmo._solvers.matrix import Matrix
+from fastsmo._types import Data, Floats
+
+
+class LinearEstimator(Estimator):
+    coef_: Any
+    intercept_: Any
+
+    def _weights(self, bias: float = 1.0) -> Floats:
+        """(output, feature + 1): the coefficients, then the intercept over `bias`."""
+        coef = Matrix(self.coef_.tocsr()).X.toarray() if sp.issparse(self.coef_) else self.coef_
+        coef = np.atleast_2d(coef)
+        W = np.empty((len(coef), coef.shape[1] + 1))
+        W[:, :-1], W[:, -1] = coef, (np.asarray(self.intercept_) / bias if bias else 0.0)
+        return W
+
+    def _decide(self, X: Data, finish: Callable[[Floats], Any]) -> Any:
+        """Apply `finish` to the (output, row) scores."""
+        matrix = read_matrix(self, X, reset=False)
+        matrix.bias = 1.0
+        with self._team(matrix.n_rows) as team:
+            scores = matrix.dots(self._weights(), team)
+        require_finite(self, matrix, scores[0])
+        return finish(scores)
+
+
+class LinearClassifier(ClassifierMixin, LinearEstimator):
+    classes_: Any
+
+    @lazy_on_dask
+    def decision_function(self, X: Data) -> Floats:
+        """Score each row.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples,) or (n_samples, n_classes)
+            With two classes, positive for ``classes_[1]``.
+        """
+        return self._decide(X, lambda scores: scores[0] if len(scores) == 1 else scores.T)
+
+    @lazy_on_dask
+    def predict(self, X: Data) -> Any:
+        """Return each row's highest-scoring class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+        """
+        return self.classes_.take(
+            self._decide(X, lambda s: (s[0] > 0).view(np.uint8) if len(s) == 1 else s.argmax(axis=0))
+        )
+
+    def sparsify(self) -> Self:
+        """Store `coef_` as a CSR matrix, which is smaller if most of it is zero."""
+        self._require_fitted()
+        self.coef_ = as_public_csr(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Store `coef_` as an array again."""
+        self._require_fitted()
+        if sp.issparse(self.coef_):
+            self.coef_ = self.coef_.toarray()
+        return self

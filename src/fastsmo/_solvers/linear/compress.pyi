@@ -1,0 +1,4 @@
+from fastsmo._runtime.team import Team
+from fastsmo._solvers.matrix import Matrix
+
+def compressed(matrix: Matrix, team: Team) -> Matrix: ...

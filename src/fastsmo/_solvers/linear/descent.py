@@ -1,0 +1,73 @@
+"""Steer dual coordinate descent by its duality gap."""
+
+import math
+
+import numpy as np
+
+from fastsmo._runtime.team import Team
+from fastsmo._runtime.threads import spread
+from fastsmo._solvers.linear.compress import compressed
+from fastsmo._solvers.linear.problem import Problems, Result
+from fastsmo._solvers.linear.simplex import SimplexDescent
+from fastsmo._solvers.linear.sweeps import GROUP_SIZE, DualDescent
+from fastsmo._solvers.matrix import Matrix
+from fastsmo._types import Floats, Ints
+
+import os
+T = dict(eval(os.environ.get("TUNE", "{}")))
+STAGE = T.get("stage", 0.03)  # each stage aims to shrink the gap by this factor
+AIM = T.get("aim", 0.7)
+
+
+def squared_norms(matrix: Matrix, team: Team) -> Floats:
+    return matrix.moments(team)[1] + matrix.bias**2
+
+
+def sparse_if_worthwhile(matrix: Matrix, team: Team) -> Matrix:
+    """A CSR copy of long dense rows that are mostly zeros: each pass then reads much less."""
+    if matrix.is_sparse or not 128 <= matrix.n_columns < 2**31 or matrix.n_values < 1e6:
+        return matrix
+    sample = matrix.X[:: 1 + matrix.n_rows // 64]
+    return compressed(matrix, team) if np.mean(sample != 0) < 0.3 else matrix
+
+
+def split_into_groups(n_problems: int) -> list[Ints]:
+    """Groups that share their passes. There is an even number of them, whatever the threads."""
+    n_groups = min(n_problems, 2 * math.ceil(n_problems / (2 * GROUP_SIZE)))
+    return np.array_split(np.arange(n_problems), n_groups)
+
+
+def descend_all(
+    matrix: Matrix, problems: Problems, tol: float, max_passes: int, seed: int, team: Team
+) -> Result:
+    norms = squared_norms(matrix, team)
+    matrix = sparse_if_worthwhile(matrix, team)
+    groups = split_into_groups(len(problems.target))
+
+    def solve(own: Team, lines: Ints) -> Result:
+        solver = DualDescent(matrix, problems.subset(lines), norms, seed, own)
+        return descend(solver, len(lines), tol, max_passes, own)
+
+    n_workers = 1 if team.on_round or matrix.n_values < 2e4 else min(team.size, len(groups))
+    results = spread(lambda own: lambda lines: solve(own, lines), groups, n_workers, team)
+    return Result(*map(np.concatenate, zip(*results, strict=True)))
+
+
+def descend(
+    solver: DualDescent | SimplexDescent, k: int, tol: float, max_passes: int, team: Team
+) -> Result:
+    """Run stages of sweeps, each ended by an audit of all rows, until the gaps meet `tol`."""
+    gaps, met = np.full(k, np.inf), np.zeros(k, bool)
+    goals, limit = np.zeros(k), 2.0
+    while True:
+        solver.improve(goals, min(max_passes, limit))
+        objective, gap = solver.audit()
+        gaps[~met] = gap[~met] / (objective[~met] + 1e-300)
+        met = gaps <= tol / (1 + tol)
+        team.end_round(gaps.max())
+        if met.all() or solver.passes >= max_passes or team.halted:
+            n_iter = np.full(k, min(max_passes, math.ceil(solver.passes)))
+            return Result(solver.weights(), gaps, n_iter, met)
+        wanted = AIM * tol * np.maximum(objective - gap, 0)
+        goals = np.where(met, np.inf, np.where(STAGE * gap < 3 * wanted, np.minimum(wanted, gap / 2), STAGE * gap))
+        limit = 2 * solver.passes + 4

@@ -1,0 +1,109 @@
+"""The L1 penalty with the squared hinge, by proximal Newton steps on a working set of columns."""
+
+import numpy as np
+
+from fastsmo._runtime.team import Team
+from fastsmo._runtime.threads import one_blas_thread, spread
+from fastsmo._solvers.cholesky import factorize
+from fastsmo._solvers.linear.driver import Settings
+from fastsmo._solvers.linear.lasso import sweep_lasso
+from fastsmo._solvers.linear.local_rows import LocalRows
+from fastsmo._solvers.linear.newton import ROUNDING
+from fastsmo._solvers.linear.problem import Problems, Result
+from fastsmo._solvers.matrix import Matrix
+from fastsmo._types import Floats, Ints
+
+LARGEST_SET = 3000  # columns in one Hessian
+ONLY, HALF = np.zeros(1, np.int64), np.full(1, 0.5)  # the one live problem, and its width
+
+
+def solve(
+    matrix: Matrix, problems: Problems, start: Floats | None, settings: Settings, team: Team
+) -> Result:
+    """Minimise |w|_1 + loss for each problem, from the weights `start` if given."""
+    k = len(problems.target)
+    W = np.zeros((k, matrix.n_columns + 1)) if start is None else start.copy()
+
+    def solve_one(own: Team, p: int) -> tuple[float, int, bool]:
+        return _minimize(LocalRows(matrix, problems.subset(ONLY + p), own), W[p], settings)
+
+    n_workers = 1 if team.on_round or matrix.n_values < 1e5 else min(team.size, k // 2)
+    with one_blas_thread():
+        ends = spread(lambda own: lambda p: solve_one(own, p), range(k), n_workers, team)
+    return Result(W, *map(np.array, zip(*ends, strict=True)))
+
+
+def _minimize(rows: LocalRows, w: Floats, settings: Settings) -> tuple[float, int, bool]:
+    """Improve w in place; return the relative gap, the steps, and whether it converged."""
+    matrix, team, state = rows.matrix, rows.team, rows.state
+    target, cost = rows.problems.target[0], rows.problems.cost[0]
+    rows.place(w[None])
+    loss = float(state.advance(ONLY, np.zeros(1), HALF)[0, 0])
+    n_iter, stuck = 0, False
+    while True:
+        alpha = cost * state.pull[0]
+        gradient = -matrix.combine(alpha[None], team)[0]
+        objective = float(np.abs(w).sum()) + loss
+        # The dual variables are feasible once no column's pull exceeds 1.
+        shrink = 1 / max(1.0, float(np.abs(gradient).max()))
+        gap = 1 - shrink * (float(alpha @ target) - shrink * loss) / (objective + 1e-300)
+        if n_iter:
+            team.end_round(gap)
+        met = gap <= max(settings.tol / (1 + settings.tol), ROUNDING) or not objective
+        if met or stuck or n_iter == settings.max_iter or team.halted:
+            return max(gap, 0.0) * bool(objective), n_iter, met or (stuck and gap < 1e-7)
+        n_iter += 1
+
+        violation = np.where(w == 0, np.abs(gradient) - 1, np.abs(gradient + np.sign(w)))
+        columns = _working_set(w, violation)
+        H = matrix.outer(2 * rows.band_costs(ONLY), team, columns)[0]
+        H = np.triu(H) + np.triu(H, 1).T
+        H[np.diag_indices_from(H)] *= 1 + 1e-12
+        H[np.diag_indices_from(H)] += 1e-30
+        old, goal = w[columns], 0.03 * min(float(violation.max()), 1.0)
+        new = _solve_lasso(H, gradient[columns], old.copy(), goal, team)
+
+        direction = np.zeros(len(w))
+        direction[columns] = new - old
+        matrix.dots(direction[None], team, out=state.change)
+        promised = gradient[columns] @ (new - old) + np.abs(new).sum() - np.abs(old).sum()
+        step, taken = 1.0, 0.0
+        while True:
+            loss = float(state.advance(ONLY, np.array([step - taken]), HALF)[0, 0])
+            w[columns] = new if step == 1 else old + step * (new - old)
+            allowed = objective * (1 + 1e-15) + 0.01 * step * promised
+            if np.abs(w).sum() + loss <= allowed or step < 1e-30:
+                break
+            step, taken = step / 2, step
+        stuck = step < 1e-30 or np.abs(new - old).max() <= 1e-15 * np.abs(old).max()
+
+
+def _working_set(w: Floats, violation: Floats) -> Ints:
+    """The columns in use and the worst violators, or the worst of both if they are too many."""
+    used = w != 0
+    wanted = np.flatnonzero(used | (violation > 0))
+    size = max(100, 2 * int(used.sum()))
+    need = violation[wanted] + (np.where(used[wanted], np.inf, 0) if size < 1.8 * LARGEST_SET else 0)
+    return np.sort(wanted[np.argsort(-need, kind="stable")[: min(size, LARGEST_SET)]])
+
+
+def _solve_lasso(H: Floats, gradient: Floats, w: Floats, goal: float, team: Team) -> Floats:
+    """Coordinate descent finds the signs; where it crawls, a linear solve finds the sizes."""
+    for _ in range(100):
+        team.check_in()
+        if sweep_lasso(H, gradient, w, goal, 20 + len(w) // 20) <= goal:
+            break
+        for _ in range(10):
+            if not len(used := w.nonzero()[0]):
+                break
+            move = -factorize(H[np.ix_(used, used)], 0.0)(gradient[used] + np.sign(w[used]))
+            crossing = np.maximum(-move / w[used], 1.0)
+            first = int(crossing.argmax())
+            move /= crossing[first]  # stop where the first weight reaches 0
+            if crossing[first] > 1:
+                move[first] = -w[used[first]]
+            w[used] += move
+            gradient += move @ H[used]
+            if crossing[first] == 1:
+                break
+    return w

@@ -1,0 +1,3 @@
+from fastsmo._types import Floats
+
+def sweep_lasso(H: Floats, gradient: Floats, w: Floats, goal: float, max_sweeps: int) -> float: ...

@@ -1,0 +1,87 @@
+"""Newton's sums over rows that are in memory, updated only for the rows that change."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from fastsmo._runtime.team import Team
+from fastsmo._solvers.linear.newton import Terms
+from fastsmo._solvers.linear.problem import Problems
+from fastsmo._solvers.linear.smoothed import SmoothedLoss
+from fastsmo._solvers.matrix import Matrix
+from fastsmo._types import Floats, Ints
+
+
+class LocalRows:
+    """See `newton.RowSums`."""
+
+    def __init__(self, matrix: Matrix, problems: Problems, team: Team) -> None:
+        self.matrix, self.problems, self.team = matrix, problems, team
+        self.state = SmoothedLoss(problems, team)
+        self.pulled = np.zeros((len(problems.target), matrix.n_columns + 1))
+        self.hessian: Floats | None = None
+
+    def place(self, W: Floats) -> None:
+        """Set every problem's residuals for the weights W."""
+        residual = self.state.residual
+        if W.any():
+            self.matrix.dots(W, self.team, out=residual)
+        np.subtract(self.problems.target, residual, out=residual)
+
+    def move(self, live: Ints, W: Floats, widths: Floats, steps: Floats | None) -> Terms:
+        if steps is None:
+            self.place(W)
+            steps = np.zeros(len(live))
+        loss, row_gap, self.n_crossed, self.n_in_band = self.state.advance(live, steps, widths)
+        self.moved = live
+        pulled = self.pulled[live] + self.matrix.combine(
+            self.state.alpha_change[: len(live)], self.team
+        )
+        self.pulled[live] = pulled
+        return Terms(loss, row_gap, pulled)
+
+    def line(self, live: Ints, W: Floats, D: Floats, widths: Floats) -> Callable[[Floats], Floats]:
+        self.matrix.dots(D, self.team, out=self.state.change[: len(live)])
+        return partial(self.state.slopes, live, widths)
+
+    def hessians(self, live: Ints) -> Floats:
+        """Call this once after every move, or not at all."""
+        factors = self.state.band_change[: len(self.moved)]
+        # Starting afresh is the cheaper when most rows have left, and sheds rounding errors.
+        afresh = self.n_in_band < self.n_crossed
+        for place in afresh.nonzero()[0]:
+            factors[place] = self.band_costs(self.moved[place])
+        if len(live) < len(self.moved):
+            kept = np.searchsorted(self.moved, live)
+            factors, afresh = factors[kept], afresh[kept]
+            self.hessian = None if self.hessian is None else self.hessian[kept]
+        if self.hessian is None and len(live) > 1 and (factors == factors[0]).all():
+            self.hessian = self.matrix.outer(factors[:1], self.team).repeat(len(live), axis=0)
+        elif self.hessian is None:
+            self.hessian = self.matrix.outer(factors, self.team)
+        else:
+            self.hessian[afresh] = 0
+            self.hessian += self.matrix.outer(factors, self.team)
+        return self.hessian
+
+    def curvature(self, live: Ints) -> tuple[Floats, Callable[[Floats], Floats]]:
+        matrix, team, costs = self.matrix, self.team, self.band_costs(live)
+
+        def product(V: Floats) -> Floats:
+            scores = matrix.dots(V, team, where=costs)
+            scores *= costs
+            return matrix.combine(scores, team)
+
+        return matrix.combine(costs, team, squared=True), product
+
+    def recenter(self, live: Ints) -> None:
+        self.state.recenter(live)
+
+    def band_costs(self, lines: Ints | int) -> Floats:
+        """The cost of each row where the smoothed loss is curved, and 0 for the others."""
+        pull = self.state.pull[lines]
+        curved = pull != 0
+        if not self.problems.loss.squared:
+            curved &= (pull < 1) & (pull > -1)
+        return self.problems.cost[lines] * curved

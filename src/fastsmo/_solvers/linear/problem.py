@@ -1,0 +1,31 @@
+"""What the linear solvers take and return."""
+
+from typing import NamedTuple
+
+from fastsmo._types import Floats, Ints, Mask
+
+
+class Loss(NamedTuple):
+    """Of the residual r = target - score: max(0, |r| - epsilon), or its square."""
+
+    one_sided: bool  # hinge: targets are +-1, and only residuals of their sign count
+    squared: bool
+    epsilon: float = 0.0
+
+
+class Problems(NamedTuple):
+    """For each line: minimise penalty(w) + sum of cost * loss over the rows of one matrix."""
+
+    loss: Loss
+    target: Floats  # (problem, row)
+    cost: Floats
+
+    def subset(self, lines: Ints | Mask) -> "Problems":
+        return Problems(self.loss, self.target[lines], self.cost[lines])
+
+
+class Result(NamedTuple):
+    weights: Floats  # (problem, column); the last column goes with the bias
+    gap: Floats  # each problem's duality gap over its objective
+    n_iter: Ints
+    converged: Mask

@@ -1,0 +1,183 @@
+"""The state of row-by-row solvers between their passes over the data."""
+cimport cython
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+
+import numpy as np
+
+from fastsmo._arithmetic.dispatch cimport table_for
+from fastsmo._arithmetic.table cimport GROUP, Descent, Loss, Stream
+from fastsmo._runtime.scratch cimport Scratch, address, round_up
+from fastsmo._runtime.team cimport Team
+from fastsmo._solvers.matrix cimport Matrix
+
+GROUP_SIZE = GROUP
+import os
+T = dict(eval(os.environ.get("TUNE", "{}")))
+cdef double PATIENCE = T.get("patience", 0.5)
+
+
+@cython.final
+cdef class DualDescent:
+    """Dual coordinate descent with shrinking, for a few problems that share each pass."""
+    cdef Matrix matrix
+    cdef Team team
+    cdef Scratch scratch
+    cdef Descent state
+    cdef object arrays
+    cdef int64_t stride
+    cdef uint8_t* usable         # per row: the problems in which it has a cost
+    cdef uint8_t unfinished
+    cdef readonly double passes  # rows visited, over the rows there are
+
+    def __init__(self, Matrix matrix not None, problems, squared_norms, uint64_t seed, Team team):
+        cdef int64_t p, i, k = len(problems.target), n = matrix.n_rows
+        if not (0 < k <= GROUP and problems.target.shape == problems.cost.shape == (k, n)
+                and squared_norms.shape == (n,)):
+            raise ValueError("The problems do not match the matrix.")
+        self.matrix, self.team, self.scratch = matrix, team, Scratch()
+        self.arrays = [np.ascontiguousarray(array, np.float64)
+                       for array in (problems.target.T, problems.cost.T, squared_norms)]
+        cdef Descent* state = &self.state
+        state.target = <const double*>address(self.arrays[0])
+        state.cost = <const double*>address(self.arrays[1])
+        state.squared_norms = <const double*>address(self.arrays[2])
+        state.loss = Loss(problems.loss.one_sided, problems.loss.squared, problems.loss.epsilon)
+        state.n_problems, state.random = k, seed
+        state.interleaved = matrix.is_sparse and k > 1
+        self.stride = round_up(matrix.n_columns + 1, GROUP)
+        state.weights = <double*>self.scratch.take(
+            8 * (self.stride + 1) * (GROUP if state.interleaved else k) + 64, True)
+        state.alpha = <double*>self.scratch.take(8 * n * k, True)
+        state.order = <int64_t*>self.scratch.take(8 * n)
+        state.awake = <uint8_t*>self.scratch.take(n)
+        self.usable = <uint8_t*>self.scratch.take(n, True)
+        for i in range(n):
+            for p in range(k):
+                self.usable[i] |= (state.cost[i * k + p] > 0) << p
+        for p in range(k):
+            state.patience[p] = INFINITY
+        self.unfinished = (1 << k) - 1
+        self.wake()
+
+    def weights(self):
+        cdef int64_t p, j, k = self.state.n_problems, length = self.matrix.n_columns + 1
+        cdef int64_t across = 1 if self.state.interleaved else self.stride
+        cdef int64_t along = GROUP if self.state.interleaved else 1
+        W = np.empty((k, length))
+        cdef double[:, ::1] out = W
+        for j in range(length):
+            for p in range(k):
+                out[p, j] = self.state.weights[p * across + j * along]
+        return W
+
+    def improve(self, const double[::1] goals, double max_passes):
+        """Sweep the rows that are awake until each problem's running gap meets its goal.
+        A problem whose goal is infinite is finished, and is left as it is from now on."""
+        cdef Descent* state = &self.state
+        cdef int64_t p, i, k = state.n_problems
+        cdef uint8_t busy
+        for p in range(k):
+            if goals[p] == INFINITY:
+                self.unfinished &= ~(1 << p)
+        busy = self.unfinished
+        with nogil:
+            while busy and self.passes < max_passes:
+                for i in range(state.n_awake):
+                    state.awake[state.order[i]] &= busy
+                table_for(False).shuffle(state.order, state.n_awake, &state.random)
+                self.sweep()
+                for p in range(k):
+                    if busy >> p & 1:
+                        state.patience[p] = PATIENCE * state.violation[p]
+                    if state.gap[p] <= goals[p]:
+                        busy &= ~(1 << p)
+
+    def audit(self):
+        """Return the unfinished problems' objectives and true duality gaps; wake what needs it."""
+        cdef int64_t p, k = self.state.n_problems
+        with nogil:
+            self.wake()
+            self.state.auditing = True
+            self.sweep()
+            self.state.auditing = False
+        out = np.array([[self.state.total_loss[p], self.state.gap[p]] for p in range(k)]).T
+        cdef double[:] objectives = out[0]
+        cdef int64_t j
+        for j in range(self.matrix.n_columns + 1):
+            for p in range(k):
+                objectives[p] += 0.5 * self.state.weights[
+                    j * GROUP + p if self.state.interleaved else p * self.stride + j] ** 2
+        return out
+
+    cdef void wake(self) noexcept nogil:
+        cdef int64_t i
+        self.state.n_awake = self.matrix.n_rows
+        for i in range(self.matrix.n_rows):
+            self.state.order[i] = i
+            self.state.awake[i] = self.usable[i] & self.unfinished
+
+    cdef int sweep(self) except -1 nogil:
+        cdef Descent* state = &self.state
+        cdef int64_t p, begin = 0, kept = 0, length = rows_between_polls(self.matrix)
+        for p in range(GROUP):
+            state.violation[p] = state.gap[p] = state.total_loss[p] = 0
+        while begin < state.n_awake:
+            kept = table_for(False).sweep(&self.matrix.rows, state, begin,
+                                          min(begin + length, state.n_awake), kept)
+            begin += length
+            self.team.poll()
+        self.passes += (state.n_awake + 1.0) / (self.matrix.n_rows + 1.0)
+        state.n_awake = kept
+        return 0
+
+
+cdef inline int64_t rows_between_polls(Matrix matrix) noexcept nogil:
+    return 1 + <int64_t>(1e7 / matrix.row_cycles())
+
+
+def padded_length(int64_t n_columns):
+    """The length of the weight vectors that `stream_rows` takes."""
+    return round_up(n_columns + 1, GROUP)
+
+
+def stream_rows(Matrix matrix not None, const int32_t[::1] labels, const double[::1] cost,
+                const int32_t[::1] positive, double[:, ::1] weights, double[:, ::1] sums,
+                double[:, ::1] intercepts, double[::1] scalars, schedule, seed, Team team):
+    """Take a subgradient step per row with a cost, in place, for up to GROUP_SIZE problems.
+
+    `intercepts` holds the intercepts and their weighted sums; `scalars` the weights' scale,
+    the sums' scale, and the steps so far. `sums` may be None; so may `seed`, for no shuffle.
+    """
+    cdef int64_t p, i, count = 0, k = positive.shape[0], n = matrix.n_rows
+    cdef int64_t length = padded_length(matrix.n_columns)
+    if not (0 < k <= GROUP and labels.shape[0] == cost.shape[0] == n and scalars.shape[0] == 3
+            and weights.shape[0] == intercepts.shape[1] == k and intercepts.shape[0] == 2
+            and weights.shape[1] == length
+            and (sums is None or (sums.shape[0] == k and sums.shape[1] == length))):
+        raise ValueError("The model's arrays do not match the data.")
+    cdef Stream state
+    state.n_problems, state.labels, state.cost = k, &labels[0], &cost[0]
+    for p in range(k):
+        state.positive[p] = positive[p]
+    state.weights = &weights[0, 0]
+    state.sums = NULL if sums is None else &sums[0, 0]
+    state.intercepts, state.intercept_sums = &intercepts[0, 0], &intercepts[1, 0]
+    state.scale, state.sum_scale, state.steps = scalars[0], scalars[1], scalars[2]
+    state.alpha, state.rate, state.decay, state.intercept_rate = schedule
+    cdef Scratch scratch = Scratch()
+    cdef int64_t* order = <int64_t*>scratch.take(8 * n + 8)
+    cdef bint shuffled = seed is not None
+    cdef uint64_t random = seed or 0
+    with nogil:
+        for i in range(n):
+            order[count] = i
+            count += cost[i] > 0
+        if shuffled:
+            table_for(False).shuffle(order, count, &random)
+        i, length = 0, rows_between_polls(matrix)
+        while i < count:
+            table_for(False).stream(&matrix.rows, &state, order + i, min(length, count - i))
+            i += length
+            team.poll()
+    scalars[0], scalars[1], scalars[2] = state.scale, state.sum_scale, state.steps
