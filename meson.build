@@ -25,4 +25,12 @@ foreach flag : ['-fno-math-errno', '-fno-trapping-math', '-fno-strict-aliasing',
 endforeach
 
 subdir('src/fastsmo')
-install_subdir('src/fastsmo', install_dir: py.get_install_dir())
+
+# Only Python files and type information are copied. Anything else in src/ is a source, or a
+# leftover such as a module built in place, which would take the place of the one built here.
+not_shipped = run_command(py, 'tools/not_shipped.py', 'src/fastsmo', check: true)
+install_subdir(
+  'src/fastsmo',
+  install_dir: py.get_install_dir(),
+  exclude_files: not_shipped.stdout().splitlines(),
+)
