@@ -2,8 +2,8 @@
 PYTHON ?= python3
 TESTS ?= tests
 
-BIN := $(CURDIR)/.venv/bin
-export PATH := $(BIN):$(PATH)
+BIN := .venv/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH)
 PIP := $(BIN)/pip install --quiet
 EXTRAS := [plot,dask,onnx]
 # Folders are listed too, so that removing a file counts as a change.
@@ -30,7 +30,7 @@ lint: .venv/extras .venv/group-lint
 # Python itself is not instrumented, so the runtime is preloaded, along with the C++ library
 # whose exceptions it hooks. Reports go to file descriptor 2, which pytest must not capture.
 sanitize: build/sanitize/site .venv/extras .venv/group-test
-	PYTHONPATH=$(CURDIR)/$< PYTHONMALLOC=malloc \
+	PYTHONPATH="$(CURDIR)/$<" PYTHONMALLOC=malloc \
 	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so.6)" \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 \
@@ -45,12 +45,13 @@ wheel: .venv/group-wheel
 bench: .venv/fastsmo .venv/asv-machine
 	$(BIN)/asv run --python=same --quick --show-stderr --bench small
 
-COMMITS ?= --max-count=3 HEAD
+COMMITS ?= main --max-count=3
 BENCH ?= small
+PORT ?= 8080
 dashboard: .venv/asv-machine
 	$(BIN)/asv run --skip-existing --bench "$(BENCH)" $(ASV_FLAGS) "$(COMMITS)"
 	$(BIN)/asv publish
-	$(BIN)/asv preview
+	$(BIN)/python -m http.server --bind 127.0.0.1 --directory .asv/html $(PORT)
 
 BASE ?= main
 regressions: .venv/asv-machine
