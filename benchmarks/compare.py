@@ -3,12 +3,14 @@
 import json
 import multiprocessing
 import platform
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
 
 import joblib
 from asv.machine import Machine
+from sklearn.exceptions import ConvergenceWarning
 
 import fastsmo
 from benchmarks.suite.cases import PREDICT_ROWS, REAL_CASES, score
@@ -22,10 +24,13 @@ PEERS = {"sklearn": "scikit-learn", "sklearnex": "scikit-learn-intelex"}
 def measure(name, library):
     model = REAL_CASES[name].model(library)
     X, y = REAL_CASES[name].load()
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        fit = best_time(model.fit, X, y)
     return {
-        "fit": best_time(model.fit, X, y),
+        "fit": fit,
         "predict": best_time(model.predict, X[:PREDICT_ROWS], budget=1.0),
         "score": score(model, X, y),
+        "converged": not any(issubclass(w.category, ConvergenceWarning) for w in caught),
     }
 
 
@@ -59,7 +64,8 @@ def main(argv=None):
             except Unavailable as reason:
                 print(f"  {library:10} skipped: {reason}")
                 continue
-            line = "fit {fit:9.4f} s   predict {predict:8.4f} s   score {score:.4f}"
+            line = "fit {fit:9.5f} s   predict {predict:9.6f} s   score {score:.4f}"
+            line += "" if result["converged"] else "   (did not converge)"
             print(f"  {library:10}", line.format(**result), flush=True)
             report["cases"].setdefault(name, {})[library] = result
             options.output.write_text(json.dumps(report, indent=1) + "\n")  # survives a Ctrl-C

@@ -9,7 +9,7 @@ from sklearn.datasets import make_classification
 
 import fastsmo
 
-TIGHT = {"tol": 1e-6, "max_iter": 100_000}
+TIGHT = {"tol": 1e-6, "max_iter": 100_000, "random_state": 0}
 MODELS = [
     *(("SVC", {"kernel": kernel}) for kernel in ("linear", "poly", "rbf")),
     ("NuSVC", {}),
