@@ -51,6 +51,7 @@ PORT ?= 8080
 dashboard: .venv/asv-machine
 	$(BIN)/asv run --skip-existing --bench "$(BENCH)" $(ASV_FLAGS) "$(COMMITS)"
 	$(BIN)/asv publish
+	$(if $(OFFLINE),$(BIN)/python tools/offline_dashboard.py .asv/html)
 	$(BIN)/python -m http.server --bind 127.0.0.1 --directory .asv/html $(PORT)
 
 BASE ?= main
