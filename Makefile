@@ -56,7 +56,8 @@ dashboard: .venv/asv-machine
 
 BASE ?= main
 regressions: .venv/asv-machine
-	$(BIN)/asv continuous --factor 1.5 --bench "$(BENCH).*'fastsmo'" $(ASV_FLAGS) $(BASE) HEAD
+	$(BIN)/asv continuous --factor 1.5 --bench "$(BENCH).*'(fastsmo|path)'" $(ASV_FLAGS) \
+		$(BASE) HEAD
 
 clean:
 	rm -rf .venv .asv/env build dist wheelhouse

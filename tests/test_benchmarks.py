@@ -21,7 +21,7 @@ def run_every_measure(benchmark, *params):
     for name, method in inspect.getmembers(benchmark, inspect.ismethod):
         if name.startswith(("time_", "peakmem_")):
             method(*params)
-    return benchmark.track_score(*params)
+    return 1 - benchmark.track_error(*params)
 
 
 def test_every_estimator_has_a_benchmark():

@@ -1,4 +1,4 @@
-"""Time, peak memory and score of each estimator. The last parameter is always the library."""
+"""Time, peak memory and error of each estimator. The last parameter is always the library."""
 
 from threadpoolctl import threadpool_limits
 
@@ -51,10 +51,11 @@ class _Measures:
     def time_predict_many(self, *params):
         self.model.predict(self.many)
 
-    def track_score(self, *params):
-        return score(self.model, self.X, self.y)
+    def track_error(self, *params):
+        """One minus the score, since asv takes a rise for a regression."""
+        return 1 - score(self.model, self.X, self.y)
 
-    track_score.unit = "score"
+    track_error.unit = "error"
 
 
 class Estimators(_Measures):

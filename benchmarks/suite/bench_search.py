@@ -1,4 +1,4 @@
-"""Time, peak memory and best score of each search."""
+"""Time, peak memory and cross-validated error of each search."""
 
 from joblib.externals.loky import get_reusable_executor
 
@@ -25,7 +25,7 @@ class Searches:
     def peakmem_search(self, *params):
         self.search.fit(self.X, self.y)
 
-    def track_best_score(self, *params):
-        return float(self.search.fit(self.X, self.y).best_score_)
+    def track_error(self, *params):
+        return 1 - float(self.search.fit(self.X, self.y).best_score_)
 
-    track_best_score.unit = "score"
+    track_error.unit = "error"
