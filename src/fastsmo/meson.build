@@ -26,8 +26,9 @@ modules = {
   '_arithmetic': ['dispatch'],
   '_runtime': ['scratch', 'team'],
   '_solvers': ['matrix'],
-  '_solvers/kernel': ['tiles', 'smo'],
-  '_solvers/linear': ['sweeps', 'smoothed', 'line_search', 'simplex', 'lasso', 'compress'],
+  '_solvers/kernel': ['tiles', 'smo', 'optimality'],
+  '_solvers/linear': ['sweeps', 'smoothed', 'line_search', 'simplex', 'lasso', 'compress',
+                      'subgradient'],
   '_formulations': ['pairwise'],
 }
 foreach folder, names : modules

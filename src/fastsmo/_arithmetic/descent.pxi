@@ -19,23 +19,28 @@ cdef inline double coordinate_step(Descent* state, int64_t i, int64_t p,
     cdef double target = state.target[k], cost = state.cost[k], old = state.alpha[k]
     cdef double residual = target - score
     cdef double ridge = 0.5 / cost if loss.squared else 0
-    cdef double low = cost * lowest_pull(loss, target), high = cost * highest_pull(loss, target)
+    cdef double limit = INFINITY if loss.squared else cost
+    cdef double low = 0 if loss.one_sided & (target > 0) else -limit
+    cdef double high = 0 if loss.one_sided & (target < 0) else limit
     cdef double gain = residual - ridge * old
     cdef double up = gain - (loss.epsilon if old >= 0 else -loss.epsilon)
     cdef double down = (loss.epsilon if old > 0 else -loss.epsilon) - gain
     cdef double violation = larger(up if old < high else -INFINITY,
                                    down if old > low else -INFINITY)
-    if state.auditing:
-        state.total_loss[p] += cost * loss_of(loss, target, residual)
+    cdef double excess = larger(
+        residual * target if loss.one_sided else fabs(residual) - loss.epsilon, 0)
+    cdef double paid = cost * excess * (excess if loss.squared else 1)
+    state.total_loss[p] += paid
     if violation <= 0:
         state.awake[i] &= ~((violation < -state.patience[p]) << p)
         return 0
     state.violation[p] = larger(state.violation[p], violation)
-    state.gap[p] += cost * row_gap(loss, target, residual, old / cost)
+    state.gap[p] += paid + loss.epsilon * fabs(old) - old * (residual - 0.5 * ridge * old)
     if state.auditing:
         return 0
-    cdef double curvature = state.squared_norms[i] + ridge + 1e-300
-    cdef double new = beyond(old + gain / curvature, loss.epsilon / curvature)
+    cdef double step = 1 / (state.squared_norms[i] + ridge + 1e-290)
+    cdef double new = old + gain * step
+    new -= smaller(larger(new, -loss.epsilon * step), loss.epsilon * step)
     state.alpha[k] = smaller(larger(new, low), high)
     return state.alpha[k] - old
 
@@ -97,16 +102,30 @@ cdef inline void fold_scale(Stream* state, int64_t size) noexcept nogil:
     state.sum_scale = 0
 
 
+cdef inline void stream_add(Row row, const double* moves, double factor, bint interleaved,
+                            double* w) noexcept nogil:
+    cdef double scaled[GROUP]
+    cdef int p
+    if interleaved:
+        for p in range(GROUP):
+            scaled[p] = factor * moves[p]
+        group_add(row, scaled, w)
+    else:
+        row_add(row, factor * moves[0], w)
+
+
 cdef void stream(const Rows* matrix, Stream* state, const int64_t* order,
                  int64_t count) noexcept nogil:
     """One subgradient step per listed row. Decay and averaging act on two scalars, so that a
     step costs only the row's non-zeros (Xu, 2011). Step t weighs t in the average."""
     cdef Rows rows = matrix[0]
-    cdef int64_t stride = (rows.n_columns + GROUP) // GROUP * GROUP
+    cdef bint moved, interleaved = state.n_problems > 1
+    cdef double scores[GROUP]
     cdef double moves[GROUP]
-    cdef double rate, sign, score
+    cdef double rate, sign
     cdef Row row
     cdef int64_t k, i, p
+    memset(moves, 0, sizeof(moves))
     for k in range(count):
         if k + 12 < count:
             prefetch(state.labels + order[k + 12])
@@ -116,21 +135,25 @@ cdef void stream(const Rows* matrix, Stream* state, const int64_t* order,
             prefetch_row(&rows, order[k + 6])
         i = order[k]
         row = row_of(&rows, i)
+        if interleaved:
+            group_dot(row, state.weights, state.intercepts, 0, scores)
+        else:
+            scores[0] = row_dot(row, state.weights)
         rate = state.rate / (1 + state.decay * state.steps)
+        state.steps += 1
+        moved = False
         for p in range(state.n_problems):
             sign = 2 * (state.labels[i] == state.positive[p]) - 1
-            score = state.scale * row_dot(row, state.weights + p * stride) + state.intercepts[p]
-            moves[p] = rate * state.cost[i] * sign * (sign * score < 1)
+            moves[p] = 0
+            if sign * (state.scale * scores[p] + state.intercepts[p]) < 1:
+                moves[p], moved = rate * state.cost[i] * sign, True
+            state.intercepts[p] += state.intercept_rate * moves[p]
+            state.intercept_sums[p] += state.steps * state.intercepts[p]
         state.scale *= 1 - rate * state.alpha
         if fabs(state.scale) < 1e-4:
-            fold_scale(state, state.n_problems * stride)
-        state.steps += 1
-        for p in range(state.n_problems):
-            if moves[p] != 0:
-                row_add(row, moves[p] / state.scale, state.weights + p * stride)
-                if state.sums != NULL:
-                    row_add(row, -state.sum_scale * moves[p] / state.scale,
-                            state.sums + p * stride)
-                state.intercepts[p] += state.intercept_rate * moves[p]
-            state.intercept_sums[p] += state.steps * state.intercepts[p]
+            fold_scale(state, rows.n_columns * (GROUP if interleaved else 1))
+        if moved:
+            stream_add(row, moves, 1 / state.scale, interleaved, state.weights)
+            if state.sums != NULL:
+                stream_add(row, moves, -state.sum_scale / state.scale, interleaved, state.sums)
         state.sum_scale += state.steps * state.scale

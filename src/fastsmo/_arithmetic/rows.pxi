@@ -1,6 +1,9 @@
 # Operations on single rows, for every layout and dtype. The tests on `single` and
 # `long_columns` do not change within a loop, so the compiler moves them out of it.
 
+cdef enum:
+    FLAT = 6144                  # products held at a time
+
 cdef struct Row:
     const void* values
     const void* columns          # NULL when dense
@@ -98,7 +101,7 @@ cdef inline void row_add(Row row, double factor, double* w) noexcept nogil:
 
 cdef inline void group_dot(Row row, const double* w, const double* start, double factor,
                            double* out) noexcept nogil:
-    """A sparse row against GROUP interleaved weight vectors, on top of factor * start."""
+    """A row against GROUP interleaved weight vectors, on top of factor * start."""
     cdef dvec even[GROUP]
     cdef dvec odd[GROUP]
     cdef int64_t k = 0
@@ -118,7 +121,7 @@ cdef inline void group_dot(Row row, const double* w, const double* start, double
 
 
 cdef inline dvec group_term(Row row, int64_t k, const double* w, int v) noexcept nogil:
-    return dsplat(value_at(row, k)) * (<const dvec*>(w + GROUP * stored_column(row, k)))[v]
+    return dsplat(value_at(row, k)) * (<const dvec*>(w + GROUP * column_at(row, k)))[v]
 
 
 cdef inline void group_add(Row row, const double* factors, double* w) noexcept nogil:
@@ -130,7 +133,7 @@ cdef inline void group_add(Row row, const double* factors, double* w) noexcept n
     for v in range(GROUP // DOUBLE_LANES):
         held[v] = (<const dvec*>factors)[v]
     for k in range(row.count):
-        line = <dvec*>(w + GROUP * stored_column(row, k))
+        line = <dvec*>(w + GROUP * column_at(row, k))
         x = dsplat(value_at(row, k))
         for v in range(GROUP // DOUBLE_LANES):
             line[v] = line[v] + x * held[v]
@@ -190,12 +193,39 @@ cdef void add_one(const Rows* rows, int64_t i, double factor, double* w) noexcep
     w[rows.n_columns] += factor * rows.bias
 
 
+cdef inline void short_row_dots(const Rows* rows, int64_t first, int64_t count, const double* w,
+                                double intercept, double* out) noexcept nogil:
+    """Short sparse rows spend their time mispredicting where each ends, so take all their
+    products in one flat loop, and add them up through masks."""
+    cdef double products[FLAT]
+    cdef Row flat = row_of(rows, first)
+    cdef dvec total
+    cdef int64_t i, k, end
+    cdef int v
+    for k in range(rows.starts[first + count] - flat.begin):
+        products[k] = value_at(flat, k) * w[stored_column(flat, k)]
+    for i in range(first, first + count):
+        k, end, total = rows.starts[i] - flat.begin, rows.starts[i + 1] - flat.begin, dsplat(0)
+        while True:
+            for v in range(3):
+                total = total + first_doubles(products + k, min(end - k, <int64_t>DOUBLE_LANES))
+                k = min(k + DOUBLE_LANES, end)
+            if k == end:
+                break
+        out[i] = lane_sum(total) + intercept
+
+
 cdef void dots(const Rows* matrix, const int64_t* ids, int64_t count, const double* w,
                double* out) noexcept nogil:
     """out[i] = (row i, bias) . w for each listed row."""
     cdef Rows rows = matrix[0]
     cdef double intercept = rows.bias * w[rows.n_columns]
     cdef int64_t k
+    if count and rows.columns != NULL and ids[count - 1] - ids[0] == count - 1:
+        k = rows.starts[ids[0] + count] - rows.starts[ids[0]]
+        if k <= min(<int64_t>FLAT, 24 * count):
+            short_row_dots(&rows, ids[0], count, w, intercept, out)
+            return
     for k in range(count):
         out[ids[k]] = row_dot(row_of(&rows, ids[k]), w) + intercept
 

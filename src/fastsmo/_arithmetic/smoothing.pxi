@@ -1,126 +1,115 @@
-# The losses of linear models, row by row, with their kinks smoothed for Newton's method.
+# The losses of linear models, a vector of rows at a time, with their kinks smoothed for
+# Newton's method. Only the float64 build's are used.
 #
 # A row's pull is its dual variable over its cost: the residual beyond epsilon, over the
 # width, clipped to the box. Squared losses are the case of width 1/2 and no upper limit.
 
-cdef enum:
-    CHUNK = 256                  # rows whose terms are computed in one loop and added in another
+cdef struct Shape:               # a Loss, spread over the lanes
+    vec epsilon
+    vec limit                    # of the pull's size
+    vec sided                    # times the target: how far each end of the box moves toward 0
+    bint one_sided
+    bint squared
 
 
-cdef inline double beyond(double residual, double epsilon) noexcept nogil:
-    return residual - smaller(larger(residual, -epsilon), epsilon)
+cdef inline Shape shape_of(Loss loss) noexcept nogil:
+    cdef real limit = <real>(1e300 if loss.squared else 1)
+    return Shape(splat(<real>loss.epsilon), splat(limit), splat(limit * loss.one_sided),
+                 loss.one_sided, loss.squared)
 
 
-cdef inline double lowest_pull(Loss loss, double target) noexcept nogil:
-    return 0 if loss.one_sided & (target > 0) else (-INFINITY if loss.squared else -1)
+cdef inline vec lanes_at(const double* values, int64_t k, int64_t end) noexcept nogil:
+    """Past `end` the lanes are zeros, which cost nothing."""
+    if k + LANES <= end:
+        return (<const vec*>(values + k))[0]
+    return <vec>first_doubles(values + k, end - k)
 
 
-cdef inline double highest_pull(Loss loss, double target) noexcept nogil:
-    return 0 if loss.one_sided & (target < 0) else (INFINITY if loss.squared else 1)
+cdef inline void store_lanes(vec x, double* values, int64_t k, int64_t end) noexcept nogil:
+    if k + LANES <= end:
+        (<vec*>(values + k))[0] = x
+    else:
+        store_last(x, values + k, end - k)
 
 
-cdef inline double clipped(Loss loss, double target, double pull) noexcept nogil:
-    return smaller(larger(pull, lowest_pull(loss, target)), highest_pull(loss, target))
+cdef void store_last(vec x, double* values, int64_t count) noexcept nogil:
+    memcpy(values, &x, count * sizeof(double))
 
 
-cdef inline double in_band(Loss loss, double pull) noexcept nogil:
-    """1 where the smoothed loss is curved, 0 where it is straight."""
-    cdef double size = fabs(pull)
-    return 1.0 if (size > 0) & (size < (INFINITY if loss.squared else 1)) else 0.0
+cdef inline vec magnitude(vec x) noexcept nogil:
+    return vmax(x, -x)
 
 
-cdef inline double loss_of(Loss loss, double target, double residual) noexcept nogil:
-    cdef double excess = larger(
-        (residual * target if loss.one_sided else fabs(residual)) - loss.epsilon, 0)
-    return excess * (excess if loss.squared else 1)
-
-
-cdef inline double row_gap(Loss loss, double target, double residual, double pull) noexcept nogil:
-    """A row's share of the duality gap, over its cost; never negative."""
-    return (loss_of(loss, target, residual) - pull * residual + loss.epsilon * fabs(pull)
-            + (0.25 if loss.squared else 0) * pull * pull)
-
-
-cdef inline double weighted_sum(const double* weights, const double* terms,
-                                int64_t count) noexcept nogil:
-    cdef dvec total = dsplat(0)
-    cdef int64_t k = 0
-    while k + DOUBLE_LANES <= count:
-        total = total + (<const dvec*>(weights + k))[0] * (<const dvec*>(terms + k))[0]
-        k += DOUBLE_LANES
-    return lane_sum(total + first_doubles(weights + k, count - k)
-                    * first_doubles(terms + k, count - k))
-
-
-cdef inline void pulls_at(const Smoothed* rows, int64_t begin, int64_t count, double step,
-                          double* pulls) noexcept nogil:
-    cdef Loss loss = rows.loss
-    cdef const double* target = rows.target + begin
-    cdef double width = rows.width, sharpness = 1 / rows.width
-    cdef int64_t k
-    for k in range(count):
-        pulls[k] = rows.residual[begin + k] - step * rows.change[begin + k]
+cdef inline vec pull_of(const Smoothed* rows, Shape shape, vec residual, vec target, int64_t k,
+                        int64_t end) noexcept nogil:
     if rows.anchor != NULL:
-        for k in range(count):
-            pulls[k] += width * rows.anchor[begin + k]
-    for k in range(count):
-        pulls[k] = clipped(loss, target[k], beyond(pulls[k], loss.epsilon) * sharpness)
+        residual = residual + splat(<real>rows.width) * lanes_at(rows.anchor, k, end)
+    cdef vec pull = residual - vmin(vmax(residual, -shape.epsilon), shape.epsilon)
+    cdef vec shift = shape.sided * target
+    return vmin(vmax(pull * splat(<real>(1 / rows.width)), vmax(shift, splat(0)) - shape.limit),
+                vmin(shift, splat(0)) + shape.limit)
 
 
-cdef void advance(const Smoothed* rows, int64_t begin, int64_t end, double step,
+cdef inline vec in_band(Shape shape, vec pull) noexcept nogil:
+    """1 where the smoothed loss is curved, 0 where it is straight."""
+    return where_positive(vmin(magnitude(pull), shape.limit - magnitude(pull)), splat(1))
+
+
+cdef void advance(const Smoothed* problem, int64_t k, int64_t end, double step,
                   double* alpha_change, double* band_change, double* sums) noexcept nogil:
     """Take the step. Write what changed in each row's dual variable and in its cost within
-    the band. Add to `sums` the true loss, the rows' share of the gap, and how many rows crossed
+    the band. Set `sums` to the true loss, the rows' share of the gap, and how many rows crossed
     the band's edge and lie within it."""
-    cdef Loss loss = rows.loss
-    cdef double pulls[CHUNK]
-    cdef double losses[CHUNK]
-    cdef double gaps[CHUNK]
-    cdef const double* target
-    cdef const double* cost
-    cdef double* residual
-    cdef double* old
-    cdef int64_t k, count, n_changed = 0, n_in_band = 0
-    while begin < end:
-        count = min(<int64_t>CHUNK, end - begin)
-        target, cost = rows.target + begin, rows.cost + begin
-        residual, old = rows.residual + begin, rows.pull + begin
-        pulls_at(rows, begin, count, step, pulls)
-        for k in range(count):
-            residual[k] -= step * rows.change[begin + k]
-        for k in range(count):
-            losses[k] = loss_of(loss, target[k], residual[k])
-            gaps[k] = row_gap(loss, target[k], residual[k], pulls[k])
-        for k in range(count):
-            band_change[begin + k] = cost[k] * (in_band(loss, pulls[k]) - in_band(loss, old[k]))
-        for k in range(count):
-            alpha_change[begin + k] = cost[k] * (pulls[k] - old[k])
-            old[k] = pulls[k]
-        sums[0] += weighted_sum(cost, losses, count)
-        sums[1] += weighted_sum(cost, gaps, count)
-        for k in range(count):
-            n_changed += band_change[begin + k] != 0
-            n_in_band += in_band(loss, pulls[k]) != 0
-        begin += CHUNK
-    sums[2] += n_changed
-    sums[3] += n_in_band
+    cdef Smoothed rows = problem[0]
+    cdef Shape shape = shape_of(rows.loss)
+    cdef vec totals[4]
+    cdef vec target, cost, residual, old, pull, loss, gap, band, crossing
+    cdef int s
+    for s in range(4):
+        totals[s] = splat(0)
+    while k < end:
+        target, cost = lanes_at(rows.target, k, end), lanes_at(rows.cost, k, end)
+        residual = lanes_at(rows.residual, k, end) - splat(<real>step) * lanes_at(
+            rows.change, k, end)
+        old = lanes_at(rows.pull, k, end)
+        pull = pull_of(&rows, shape, residual, target, k, end)
+        band = in_band(shape, pull)
+        crossing = band - in_band(shape, old)
+        store_lanes(residual, rows.residual, k, end)
+        store_lanes(pull, rows.pull, k, end)
+        store_lanes(cost * (pull - old), alpha_change, k, end)
+        store_lanes(cost * crossing, band_change, k, end)
+
+        loss = vmax(residual * target if shape.one_sided else magnitude(residual) - shape.epsilon,
+                    splat(0))
+        gap = shape.epsilon * magnitude(pull) - pull * residual
+        if shape.squared:
+            loss = loss * loss
+            gap = gap + splat(0.25) * pull * pull
+        totals[0] = totals[0] + cost * loss
+        totals[1] = totals[1] + cost * (loss + gap)
+        totals[2] = totals[2] + crossing * crossing
+        totals[3] = totals[3] + band
+        k += LANES
+    for s in range(4):
+        sums[s] = lane_sum(<dvec>totals[s])
 
 
-cdef void slope(const Smoothed* rows, int64_t begin, int64_t end, double step,
+cdef void slope(const Smoothed* problem, int64_t k, int64_t end, double step,
                 double* sums) noexcept nogil:
-    """Add the smoothed loss's first and second derivatives along the direction to `sums`."""
-    cdef Loss loss = rows.loss
-    cdef double first[CHUNK]
-    cdef double second[CHUNK]
-    cdef const double* change
-    cdef int64_t k, count
-    while begin < end:
-        count = min(<int64_t>CHUNK, end - begin)
-        change = rows.change + begin
-        pulls_at(rows, begin, count, step, first)
-        for k in range(count):
-            second[k] = in_band(loss, first[k]) * change[k] * change[k]
-            first[k] *= change[k]
-        sums[0] -= weighted_sum(rows.cost + begin, first, count)
-        sums[1] += weighted_sum(rows.cost + begin, second, count) / rows.width
-        begin += CHUNK
+    """Set `sums` to the smoothed loss's first and second derivatives along the direction."""
+    cdef Smoothed rows = problem[0]
+    cdef Shape shape = shape_of(rows.loss)
+    cdef vec first = splat(0)
+    cdef vec second = splat(0)
+    cdef vec change, weighted, pull
+    while k < end:
+        change = lanes_at(rows.change, k, end)
+        weighted = change * lanes_at(rows.cost, k, end)
+        pull = pull_of(&rows, shape, lanes_at(rows.residual, k, end) - splat(<real>step) * change,
+                       lanes_at(rows.target, k, end), k, end)
+        first = first - weighted * pull
+        second = second + weighted * change * in_band(shape, pull)
+        k += LANES
+    sums[0] = lane_sum(<dvec>first)
+    sums[1] = lane_sum(<dvec>second) / rows.width

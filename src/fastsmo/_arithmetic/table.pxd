@@ -115,9 +115,9 @@ cdef struct Stream:              # stochastic subgradient steps for up to GROUP 
     const int32_t* labels
     int32_t positive[8]          # each problem's own label
     const double* cost
-    double* weights              # (problem, column): the iterate is `scale` times these,
+    double* weights              # (column, GROUP), or a plain vector for one problem:
+    double scale                 # the iterate is `scale` times these,
     double* sums                 # and its weighted sum is sums + sum_scale * weights; may be NULL
-    double scale
     double sum_scale
     double* intercepts
     double* intercept_sums

@@ -58,14 +58,18 @@ PRIMITIVE int tag_of(real x) {
     return bits & TAG_MASK;
 }
 
+PRIMITIVE vec where_positive(vec test, vec x) { return (vec)((wordvec)x & (wordvec)(test > 0)); }
+
 #ifdef X86
 #include <immintrin.h>
+PRIMITIVE vec vmin(vec a, vec b) { return REAL_OP(min)(a, b); }
 PRIMITIVE vec vmax(vec a, vec b) { return REAL_OP(max)(a, b); }
 #else
 PRIMITIVE vec vmax(vec a, vec b) {
     wordvec larger = (wordvec)(a > b);
     return (vec)(((wordvec)a & larger) | ((wordvec)b & ~larger));
 }
+PRIMITIVE vec vmin(vec a, vec b) { return -vmax(-a, -b); }
 #endif
 
 #if defined(__AVX2__)

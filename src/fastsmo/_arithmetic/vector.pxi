@@ -15,6 +15,8 @@ cdef extern from "vector.h" nogil:
     vec tagged(vec x, const word* tags)
     int tag_of(real x)
     vec vmax(vec a, vec b)
+    vec vmin(vec a, vec b)
+    vec where_positive(vec test, vec x)
     real largest_lane(vec x)
     double lane_sum(dvec x)
     vec nearest_integer(vec x)

@@ -1,7 +1,6 @@
 """What all the estimators share: parameter checks, the frame of a fit, and pickling."""
 
 import functools
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar, TypeVar
@@ -11,6 +10,7 @@ from sklearn.callback import CallbackSupportMixin
 from sklearn.exceptions import NotFittedError
 
 from fastsmo._estimators import parameters
+from fastsmo._estimators.inputs import is_dask
 from fastsmo._estimators.progress import fitting
 from fastsmo._runtime.team import Team
 from fastsmo._runtime.threads import thread_count
@@ -25,10 +25,6 @@ def public(thing: Named) -> Named:
     """Name a class or function by its public path, so that pickles outlive moves."""
     thing.__module__ = "fastsmo"
     return thing
-
-
-def is_dask(X: Data) -> bool:
-    return "dask" in sys.modules and hasattr(X, "__dask_graph__")
 
 
 def lazy_on_dask(method: Method) -> Method:
@@ -66,6 +62,7 @@ class Versioned:
 class Estimator(Versioned, CallbackSupportMixin, BaseEstimator):
     _rules: ClassVar[dict[str, parameters.Rule]]
     n_jobs: int | None
+    warm_start: bool
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -99,6 +96,10 @@ class Estimator(Versioned, CallbackSupportMixin, BaseEstimator):
                 del vars(self)[name]
             vars(self).update(before)
             raise
+
+    def _path_can_warm_start(self) -> bool:
+        """Whether a fit ends at the same model wherever it starts."""
+        return True
 
     def _team(self, n_rows: int) -> Team:
         """The threads for predicting `n_rows` rows."""

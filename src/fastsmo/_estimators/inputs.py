@@ -3,7 +3,7 @@
 Input that is already clean skips scikit-learn's validators, which take longer than a small fit.
 """
 
-import warnings
+import sys
 from typing import Any
 
 import numpy as np
@@ -15,11 +15,25 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from fastsmo._runtime.team import Team
+from fastsmo._runtime.warn import warn
 from fastsmo._solvers.kernel.gram import OVERFLOW
 from fastsmo._solvers.matrix import Matrix
 from fastsmo._types import Data, Floats, Ints
 
 FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+
+
+def is_dask(X: Data) -> bool:
+    return "dask" in sys.modules and hasattr(X, "__dask_graph__")
+
+
+def refuse_dask(estimator: Any, X: Data) -> None:
+    if is_dask(X):
+        raise TypeError(
+            f"{type(estimator).__name__} needs its rows in memory, and will not gather a Dask "
+            "array unasked. Pass X.compute() or a sample of it, feed its blocks to "
+            "SGDSVC.partial_fit, or fit LinearSVC or LinearSVR, which leave the rows on the workers."
+        )
 
 
 def read_matrix(estimator: Any, X: Data, reset: bool) -> Matrix:
@@ -34,6 +48,7 @@ def read_matrix(estimator: Any, X: Data, reset: bool) -> Matrix:
     if is_clean and reset:
         estimator.n_features_in_ = X.shape[1]
     elif not is_clean or X.shape[1] != getattr(estimator, "n_features_in_", None):
+        refuse_dask(estimator, X)
         X = validate_data(
             estimator,
             checked_structure(X),
@@ -76,11 +91,15 @@ def read_training_matrix(estimator: Any, X: Data, team: Team, reset: bool = True
     return matrix
 
 
-def _read_column(estimator: Any, y: Data, n_rows: int) -> Any:
+def require_y(estimator: Any, y: Data) -> None:
     if y is None:
         raise ValueError(
             f"{type(estimator).__name__} requires y to be passed, but the target y is None."
         )
+
+
+def _read_column(estimator: Any, y: Data, n_rows: int) -> Any:
+    require_y(estimator, y)
     if type(y) is not np.ndarray or y.ndim != 1 or y.dtype.kind == "c":
         y = column_or_1d(y, warn=True)
     if len(y) != n_rows:
@@ -124,6 +143,14 @@ def read_targets(estimator: Any, y: Data, n_rows: int) -> Floats:
 
 def read_weights(sample_weight: Data, n_rows: int, may_all_vanish: bool = False) -> Floats:
     """A fresh array of weights, in which negative ones have become 0."""
+    weights = read_raw_weights(sample_weight, n_rows)
+    if sample_weight is None:
+        return weights
+    check_weight_range(weights.min(), np.inf if may_all_vanish else weights.max())
+    return np.maximum(weights, 0.0)
+
+
+def read_raw_weights(sample_weight: Data, n_rows: int) -> Floats:
     if sample_weight is None:
         return np.ones(n_rows)
     if np.isscalar(sample_weight):
@@ -133,14 +160,17 @@ def read_weights(sample_weight: Data, n_rows: int, may_all_vanish: bool = False)
     )
     if weights.shape != (n_rows,):
         raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}!")
-    if not weights.max() > 0 and not may_all_vanish:
+    return weights
+
+
+def check_weight_range(least: float, most: float) -> None:
+    if not most > 0:
         raise ValueError(
             "Invalid input - all samples have zero or negative weights. "
             "At least one sample weight must be above zero."
         )
-    if weights.min() < 0:
-        warnings.warn("Rows with a negative sample_weight are dropped.", UserWarning, stacklevel=4)
-    return np.maximum(weights, 0.0)
+    if least < 0:
+        warn("Rows with a negative sample_weight are dropped.")
 
 
 def weigh_classes(class_weight: Any, classes: Any, totals: Floats) -> Floats:

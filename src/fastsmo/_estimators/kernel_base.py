@@ -1,6 +1,5 @@
 """What the five kernel models share: running the solver, the fitted arrays, and prediction."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
@@ -14,6 +13,7 @@ from fastsmo._estimators.inputs import as_public_csr, read_matrix, require_finit
 from fastsmo._estimators.kernel_data import call_kernel, is_built_in
 from fastsmo._formulations.expansion import Expansion
 from fastsmo._runtime.team import Team
+from fastsmo._runtime.warn import warn
 from fastsmo._solvers.kernel.driver import Settings
 from fastsmo._solvers.kernel.function import KernelFunction
 from fastsmo._solvers.kernel.gram import OVERFLOW, Gram
@@ -49,11 +49,8 @@ class KernelEstimator(Estimator):
         "tol": rules.POSITIVE,
         "shrinking": rules.BOOLEAN,
         "cache_size": rules.POSITIVE,
-        "verbose": rules.VERBOSE,
         "max_iter": rules.integer(-1),
-        "n_jobs": rules.N_JOBS,
-        "warm_start": rules.BOOLEAN,
-    }
+    } | rules.RUNNING
     kernel: Any
     degree: int
     coef0: float
@@ -61,7 +58,6 @@ class KernelEstimator(Estimator):
     shrinking: bool
     cache_size: float
     max_iter: int
-    warm_start: bool
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -94,6 +90,9 @@ class KernelEstimator(Estimator):
     def _settings(self) -> Settings:
         cache_bytes = int(min(self.cache_size, 2.0**40) * 2**20)
         return Settings(float(self.tol), int(self.max_iter), cache_bytes, bool(self.shrinking))
+
+    def _path_can_warm_start(self) -> bool:
+        return self.max_iter == -1
 
     def _can_warm_start(self, n_rows: int) -> bool:
         return self.warm_start and self.__sklearn_is_fitted__() and self.shape_fit_[0] == n_rows
@@ -157,9 +156,9 @@ class KernelEstimator(Estimator):
                     max_iter=self.max_iter,
                     tol=self.tol,
                     gap=max(solution.gap, solution.noise),
-                    largest=np.abs(solution.coef).max(),
+                    largest=np.abs(solution.coef).max(initial=0),
                 )
-                warnings.warn(message, ConvergenceWarning, stacklevel=5)
+                warn(message, ConvergenceWarning)
 
     def _expansion(self, team: Team) -> Expansion:
         """The fitted function, once its arrays are seen to fit together."""
@@ -177,8 +176,9 @@ class KernelEstimator(Estimator):
             raise ValueError(f"The internal representation of {type(self).__name__} was altered")
         if not built_in:
             return Expansion(KernelFunction("precomputed"), vectors, self._dual_coef_, counts, team)
-        if self._center is not None and sp.issparse(vectors):
-            vectors = Matrix(vectors).X.toarray()
+        if sp.issparse(vectors):
+            vectors = Matrix(vectors).X  # checked, before SciPy's loops trust it
+            vectors = vectors if self._center is None else vectors.toarray()
         function = KernelFunction(
             self.kernel, self._gamma, self.degree, self.coef0, self._center, self._density
         )
@@ -187,10 +187,11 @@ class KernelEstimator(Estimator):
     def _read_queries(self, X: Data) -> Matrix:
         if callable(self.kernel):
             matrix = call_kernel(self.kernel, X, self._X_fit)
-            if matrix.n_columns != self.shape_fit_[0]:
+            expected = (X.shape[0] if hasattr(X, "shape") else len(X)), self.shape_fit_[0]
+            if matrix.X.shape != expected:
                 raise ValueError(
-                    f"The kernel returned {matrix.n_columns} columns; it should be equal to "
-                    f"{self.shape_fit_[0]}, the number of samples at training time"
+                    f"The kernel returned shape {matrix.X.shape}; it should be {expected}, with a "
+                    "column for each of the samples at training time."
                 )
             return matrix
         matrix = read_matrix(self, X, reset=False)

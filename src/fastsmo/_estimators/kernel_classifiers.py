@@ -1,6 +1,5 @@
 """One-vs-one classification with kernels: the part that SVC and NuSVC share."""
 
-import warnings
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable
 from itertools import combinations
@@ -9,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.callback import with_callbacks
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
@@ -23,6 +22,7 @@ from fastsmo._formulations import probability
 from fastsmo._formulations.pairwise import tally
 from fastsmo._runtime.team import Team
 from fastsmo._runtime.threads import spread
+from fastsmo._runtime.warn import warn
 from fastsmo._solvers.kernel.driver import DualSolver
 from fastsmo._solvers.kernel.gram import Gram
 from fastsmo._solvers.kernel.problem import Solution
@@ -39,6 +39,7 @@ class Boundary(NamedTuple):
     coef: Floats
     intercept: float
     solution: Solution
+    remark: str = ""  # for the user, to follow the classes' names
 
 
 class PairFit(NamedTuple):
@@ -47,6 +48,7 @@ class PairFit(NamedTuple):
     intercept: float
     solution: Solution | None = None
     sigmoid: tuple[float, float] = (0.0, 0.0)
+    remark: str = ""
 
 
 class KernelClassifier(ClassifierMixin, KernelEstimator, metaclass=ABCMeta):
@@ -119,6 +121,10 @@ class KernelClassifier(ClassifierMixin, KernelEstimator, metaclass=ABCMeta):
             self._probA, self._probB = np.array(sigmoids).reshape(-1, 2).T.copy()
             intercept = np.array([fit.intercept for fit in fits])
             self._store(X, matrix, gram, *self._pack(fits, labels), intercept, solutions, team)
+            if remarks := [fit.remark for fit in fits if fit.remark]:
+                self.fit_status_ = 1
+                others = f" So it is for {len(remarks) - 1} more pairs." * (len(remarks) > 1)
+                warn(remarks[0] + others, ConvergenceWarning)
         return self
 
     def _fit_pairs(
@@ -132,7 +138,9 @@ class KernelClassifier(ClassifierMixin, KernelEstimator, metaclass=ABCMeta):
     ) -> list[PairFit]:
         k, settings = len(self.classes_), self._settings()
         sizes = np.bincount(labels[gram.kept], minlength=k)
-        order = gram.kept[np.argsort(labels[gram.kept].astype(np.min_scalar_type(k)), kind="stable")]
+        order = gram.kept[
+            np.argsort(labels[gram.kept].astype(np.min_scalar_type(k)), kind="stable")
+        ]
         members = np.split(order, sizes.cumsum()[:-1])
         self._weighted_classes = sizes > 0
         folds = None
@@ -164,21 +172,31 @@ class KernelClassifier(ClassifierMixin, KernelEstimator, metaclass=ABCMeta):
                 try:
                     found = self._separate(solver, rows, n_first, weights[rows], guess)
                 except NoMargin as error:
-                    names = self.classes_[[i, j]].tolist()
-                    raise ValueError(f"Classes {names[0]!r} and {names[1]!r} {error}") from None
+                    raise ValueError(self._about(i, j, str(error))) from None
                 sigmoid = (0.0, 0.0)
                 if folds is not None:
                     score = self._fold_scorer(solver, rows, n_first, weights[rows], found)
                     sigmoid = probability.calibrate(score, folds[rows], row_weights[rows], n_first)
-                used = found.coef.nonzero()[0]
+                used = (found.coef != 0).nonzero()[0]
                 coef = found.coef[used]
                 summary = found.solution._replace(coef=coef)
-                return PairFit(rows[used], coef, found.intercept, summary, sigmoid)
+                return PairFit(
+                    rows[used],
+                    coef,
+                    found.intercept,
+                    summary,
+                    sigmoid,
+                    found.remark and self._about(i, j, found.remark),
+                )
 
             return fit_pair
 
         fits = spread(make_worker, queue, n_workers, team)
         return [fits[position[index]] for index in range(len(pairs))]
+
+    def _about(self, i: int, j: int, remark: str) -> str:
+        first, second = self.classes_[[i, j]].tolist()
+        return f"Classes {first!r} and {second!r} {remark}"
 
     def _fold_scorer(
         self, solver: DualSolver, rows: Ints, n_first: int, weights: Floats, whole: Boundary
@@ -271,12 +289,11 @@ class KernelClassifier(ClassifierMixin, KernelEstimator, metaclass=ABCMeta):
 
     def _warn_of_deprecation(self) -> None:
         if self.probability != "deprecated":
-            warnings.warn(
+            warn(
                 "The `probability` parameter is deprecated in scikit-learn, which removes it in "
                 f"1.11. Use `CalibratedClassifierCV({type(self).__name__}(), ensemble=False)` in "
                 "code that must run on both libraries.",
                 FutureWarning,
-                stacklevel=4,
             )
 
     @available_if(_wants_probability)
@@ -328,5 +345,5 @@ class KernelClassifier(ClassifierMixin, KernelEstimator, metaclass=ABCMeta):
 
 def _deprecated_attribute(name: str, value: Floats) -> Floats:
     message = f"Attribute `{name}` was deprecated in scikit-learn 1.9, with `probability`."
-    warnings.warn(message, FutureWarning, stacklevel=3)
+    warn(message, FutureWarning)
     return value

@@ -4,25 +4,22 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.base import clone
 from sklearn.utils import check_array
 
-from fastsmo._estimators.base import is_dask
-from fastsmo._estimators.inputs import FLOATS, checked_structure, read_training_matrix
+from fastsmo._estimators.inputs import FLOATS, checked_structure, read_training_matrix, refuse_dask
 from fastsmo._runtime.team import Team
+from fastsmo._runtime.threads import thread_count
 from fastsmo._solvers.kernel.function import KernelFunction, choose_center
 from fastsmo._solvers.kernel.gram import OVERFLOW, Gram
+from fastsmo._solvers.kernel.tiles import Tiles
 from fastsmo._solvers.matrix import Matrix
 from fastsmo._types import Data, Floats
 
 
 def read_kernel_input(estimator: Any, X: Data, team: Team) -> Matrix:
     """The training rows, or the square matrix of a precomputed or callable kernel."""
-    if is_dask(X):
-        raise TypeError(
-            f"{type(estimator).__name__} needs all rows in memory, and will not gather a Dask "
-            "array unasked. Pass X.compute() or a sample of it, or fit LinearSVC or LinearSVR, "
-            "which leave the rows on the workers."
-        )
+    refuse_dask(estimator, X)
     if callable(estimator.kernel):
         matrix = call_kernel(estimator.kernel, X, X)
         for stale in ("n_features_in_", "feature_names_in_"):
@@ -72,6 +69,37 @@ def build_gram(estimator: Any, matrix: Matrix, weights: Floats, team: Team, mova
         estimator.kernel, float(gamma), estimator.degree, estimator.coef0, center, density
     )
     return Gram(function, matrix, kept, team)
+
+
+def shared_kernel_matrices(estimator: Any, X: Data, queries: list[Data]) -> list[Floats] | None:
+    """K(X, X) and each K(query, X), if its values are dear enough to be worth keeping across
+    several fits, and they fit in `cache_size`. Whatever is wrong is left for `fit` to report."""
+    if not (is_built_in(getattr(estimator, "kernel", "precomputed")) and hasattr(X, "shape")):
+        return None
+    try:
+        estimator._check_parameters()
+        n_values = X.nnz if sp.issparse(X) else np.prod(X.shape)
+        n_bytes = 8 * X.shape[0] * (X.shape[0] + sum(query.shape[0] for query in queries))
+        if n_values < 100 * X.shape[0] or n_bytes > estimator.cache_size * 2**20:
+            return None
+        with Team(thread_count(estimator.n_jobs)) as team:
+            matrices = [read_training_matrix(clone(estimator), Z, team) for Z in (X, *queries)]
+            gram = build_gram(estimator, matrices[0], np.ones(X.shape[0]), team, movable=False)
+            sides = [gram.rows, *(gram.function.place(matrix, team) for matrix in matrices[1:])]
+            return [
+                Tiles(gram.function, side, gram.rows, False, team)
+                .block(np.arange(side.matrix.n_rows), gram.kept)
+                .copy()
+                for side in sides
+            ]
+    except ValueError:
+        return None
+
+
+def scale_gamma(X: Data) -> float:
+    """The value that gamma='scale' has on X."""
+    matrix = Matrix(check_array(checked_structure(X), accept_sparse="csr", dtype=FLOATS))
+    return _scale_gamma(matrix, np.ones(matrix.n_rows), Team(), True)
 
 
 def _scale_gamma(matrix: Matrix, weights: Floats, team: Team, is_used: bool) -> float:

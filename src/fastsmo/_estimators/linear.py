@@ -1,6 +1,5 @@
 """LinearSVC, LinearSVR and l1_min_c."""
 
-import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,10 +16,12 @@ from fastsmo._estimators.linear_data import LocalSet, TrainingSet, read_training
 from fastsmo._estimators.progress import begin_problem
 from fastsmo._formulations.primals import OneVsRest, Regression
 from fastsmo._runtime.team import Team
+from fastsmo._runtime.warn import warn
 from fastsmo._solvers.linear.driver import Settings, problems_per_batch
-from fastsmo._solvers.linear.problem import Loss, Result
+from fastsmo._solvers.linear.problem import Loss, Result, Start
 from fastsmo._types import Data, Floats, Ints
 
+ONLY = np.zeros(1, np.intp)  # the outputs of a model that has one
 NEVER = -1e30  # the score of a class that had no weight
 
 
@@ -33,12 +34,9 @@ class OptimalLinear(LinearEstimator):
         "C": rules.POSITIVE,
         "fit_intercept": rules.BOOLEAN,
         "intercept_scaling": rules.POSITIVE,
-        "verbose": rules.VERBOSE,
         "random_state": rules.RANDOM_STATE,
         "max_iter": rules.integer(0),
-        "n_jobs": rules.N_JOBS,
-        "warm_start": rules.BOOLEAN,
-    }
+    } | rules.RUNNING
     loss: str
     dual: bool | str
     tol: float
@@ -46,7 +44,6 @@ class OptimalLinear(LinearEstimator):
     intercept_scaling: float
     random_state: Any
     max_iter: int
-    warm_start: bool
 
     @property
     def _bias(self) -> float:
@@ -69,20 +66,30 @@ class OptimalLinear(LinearEstimator):
         )
 
     def _settings(self) -> Settings:
-        seed = self.random_state or 0
-        if isinstance(seed, np.random.RandomState):
-            seed = seed.randint(2**31)
         dual = None if self.dual == "auto" else bool(self.dual)
-        return Settings(float(self.tol), int(self.max_iter), dual, int(seed))
+        return Settings(
+            float(self.tol),
+            int(self.max_iter),
+            dual,
+            rules.seed(self.random_state),
+            self.warm_start,
+        )
 
-    def _start(self, n_outputs: int, n_columns: int) -> Floats | None:
-        if self.warm_start and self.__sklearn_is_fitted__():
-            W = self._weights(self._bias)
-            if W.shape == (n_outputs, n_columns + 1) and np.isfinite(W).all():
-                return W
-        return None
+    def _start(self, present: Ints, data: TrainingSet) -> Start | None:
+        """The last fit's weights for the `present` outputs, and its dual variables."""
+        if not (self.warm_start and self.__sklearn_is_fitted__()):
+            return None
+        W = self._weights(self._bias)
+        n_outputs = 1 if data.classes is None or len(data.classes) == 2 else len(data.classes)
+        present = present if n_outputs > 1 else ONLY
+        if W.shape != (n_outputs, data.n_columns + 1) or not np.abs(W[present]).max() < -NEVER / 2:
+            return None
+        fits = self._alpha is not None and self._alpha.shape == (len(present), data.n_rows)
+        return Start(W[present], self._alpha if fits else None)
 
     def _store(self, W: Floats, results: list[Result], team: Team) -> None:
+        alphas = [result.alpha for result in results if result.alpha is not None]
+        self._alpha: Floats | None = np.vstack(alphas) if alphas and self.warm_start else None
         self.coef_ = np.ascontiguousarray(W[:, :-1])
         self.intercept_ = W[:, -1] * self._bias if self.fit_intercept else 0.0
         self.n_iter_ = max(int(result.n_iter.max()) for result in results)
@@ -93,11 +100,10 @@ class OptimalLinear(LinearEstimator):
             advice = f"It used all of max_iter={self.max_iter}: raise that, or scale the features."
         else:
             advice = "float64 can resolve no more: raise tol, lower C, or scale the features."
-        warnings.warn(
+        warn(
             f"{type(self).__name__} failed to converge: its duality gap is {self.dual_gap_:.1e} "
             f"of the objective, above tol={self.tol:g}. {advice}",
             ConvergenceWarning,
-            stacklevel=4,
         )
 
 
@@ -195,13 +201,12 @@ class LinearSVC(LinearClassifier, OptimalLinear):
             inputs.require_two_weighted_classes(factors * data.class_totals)
             present = np.flatnonzero(factors * data.class_totals)
             k = len(data.classes)
-            start = self._start(1 if k == 2 else k, data.n_columns)
-            if start is not None and k > 2:
-                start = start[present]
             if self.multi_class == "ovr":
-                results = self._fit_each(data, factors, present, start, team)
+                results = self._fit_each(data, factors, present, team)
             else:
-                start = start if start is None or k > 2 else np.vstack([-start, start]) / 2
+                start = self._start(present, data)
+                if start and k == 2:
+                    start = Start(np.vstack([-start.weights, start.weights]) / 2)
                 results = [data.solve_jointly(self.C * factors, start, self._settings())]
             W = np.concatenate([result.weights for result in results])
             self.classes_ = data.classes
@@ -212,16 +217,17 @@ class LinearSVC(LinearClassifier, OptimalLinear):
         return self
 
     def _fit_each(
-        self, data: TrainingSet, factors: Floats, present: Ints, start: Floats | None, team: Team
+        self, data: TrainingSet, factors: Floats, present: Ints, team: Team
     ) -> list[Result]:
         loss, settings = Loss(True, self.loss == "squared_hinge"), self._settings()
         if is_binary := len(present) == 2:
-            present, start = present[1:], None if start is None else start[-1:]
+            present = present[1:]
+        start = self._start(present, data)
         size, results = problems_per_batch(data.n_rows, data.n_columns), []
         for begin in range(0, len(present), size):
             begin_problem(team, begin // size, -(-len(present) // size))
             task = OneVsRest(loss, present[begin : begin + size], self.C, factors, is_binary)
-            part = None if start is None else start[begin : begin + size]
+            part = start.subset(slice(begin, begin + size)) if start else None
             results.append(data.solve(task, self.penalty, part, settings))
         return results
 
@@ -315,7 +321,7 @@ class LinearSVR(RegressorMixin, OptimalLinear):
             self._check_combination("l2")
             data = read_training_set(self, X, y, sample_weight, self._bias, False, team)
             loss = Loss(False, self.loss.startswith("squared"), float(self.epsilon))
-            task, start = Regression(loss, float(self.C)), self._start(1, data.n_columns)
+            task, start = Regression(loss, float(self.C)), self._start(ONLY, data)
             result = data.solve(task, "l2", start, self._settings())
             self._store(result.weights, [result], team)
             self.coef_ = self.coef_[0]

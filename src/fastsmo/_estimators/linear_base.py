@@ -8,8 +8,7 @@ import scipy.sparse as sp
 from sklearn.base import ClassifierMixin
 
 from fastsmo._estimators.base import Estimator, lazy_on_dask
-from fastsmo._estimators.inputs import as_public_csr, read_matrix, require_finite
-from fastsmo._solvers.matrix import Matrix
+from fastsmo._estimators.inputs import as_public_csr, checked_structure, read_matrix, require_finite
 from fastsmo._types import Data, Floats
 
 
@@ -17,10 +16,12 @@ class LinearEstimator(Estimator):
     coef_: Any
     intercept_: Any
 
+    def _dense_coef(self) -> Floats:
+        return checked_structure(self.coef_).toarray() if sp.issparse(self.coef_) else self.coef_
+
     def _weights(self, bias: float = 1.0) -> Floats:
         """(output, feature + 1): the coefficients, then the intercept over `bias`."""
-        coef = Matrix(self.coef_.tocsr()).X.toarray() if sp.issparse(self.coef_) else self.coef_
-        coef = np.atleast_2d(coef)
+        coef = np.atleast_2d(self._dense_coef())
         W = np.empty((len(coef), coef.shape[1] + 1))
         W[:, :-1], W[:, -1] = coef, (np.asarray(self.intercept_) / bias if bias else 0.0)
         return W
@@ -66,18 +67,19 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
         labels : ndarray of shape (n_samples,)
         """
         return self.classes_.take(
-            self._decide(X, lambda s: (s[0] > 0).view(np.uint8) if len(s) == 1 else s.argmax(axis=0))
+            self._decide(
+                X, lambda s: (s[0] > 0).view(np.uint8) if len(s) == 1 else s.argmax(axis=0)
+            )
         )
 
     def sparsify(self) -> Self:
         """Store `coef_` as a CSR matrix, which is smaller if most of it is zero."""
         self._require_fitted()
-        self.coef_ = as_public_csr(self.coef_)
+        self.coef_ = as_public_csr(self._dense_coef())
         return self
 
     def densify(self) -> Self:
         """Store `coef_` as an array again."""
         self._require_fitted()
-        if sp.issparse(self.coef_):
-            self.coef_ = self.coef_.toarray()
+        self.coef_ = self._dense_coef()
         return self

@@ -5,12 +5,11 @@ from typing import Any, Protocol
 import numpy as np
 
 from fastsmo._estimators import inputs
-from fastsmo._estimators.base import is_dask
 from fastsmo._formulations.primals import OneVsRest, Regression
 from fastsmo._runtime.team import Team
 from fastsmo._solvers.linear import crammer_singer, driver, l1
 from fastsmo._solvers.linear.driver import Settings
-from fastsmo._solvers.linear.problem import Result
+from fastsmo._solvers.linear.problem import Result, Start
 from fastsmo._types import Data, Floats, Ints
 
 
@@ -21,19 +20,17 @@ class TrainingSet(Protocol):
     class_totals: Floats  # of the sample weights
 
     def solve(
-        self, task: OneVsRest | Regression, penalty: str, start: Floats | None, settings: Settings
+        self, task: OneVsRest | Regression, penalty: str, start: Start | None, settings: Settings
     ) -> Result: ...
 
-    def solve_jointly(
-        self, costs: Floats, start: Floats | None, settings: Settings
-    ) -> Result:
+    def solve_jointly(self, costs: Floats, start: Start | None, settings: Settings) -> Result:
         """Crammer and Singer's problem, over the classes with a positive cost and weight."""
 
 
 def read_training_set(
     estimator: Any, X: Data, y: Data, sample_weight: Data, bias: float, labelled: bool, team: Team
 ) -> TrainingSet:
-    if is_dask(X):
+    if inputs.is_dask(X):
         from fastsmo._dask.training import BlockSet
 
         return BlockSet(estimator, X, y, sample_weight, bias, labelled, team)
@@ -64,12 +61,12 @@ class LocalSet:
         self.class_totals = np.bincount(self.y, self.weights) if labelled else np.empty(0)
 
     def solve(
-        self, task: OneVsRest | Regression, penalty: str, start: Floats | None, settings: Settings
+        self, task: OneVsRest | Regression, penalty: str, start: Start | None, settings: Settings
     ) -> Result:
         solver = l1.solve if penalty == "l1" else driver.solve
         return solver(self.matrix, task.problems(self.y, self.weights), start, settings, self.team)
 
-    def solve_jointly(self, costs: Floats, start: Floats | None, settings: Settings) -> Result:
+    def solve_jointly(self, costs: Floats, start: Start | None, settings: Settings) -> Result:
         present = costs * self.class_totals > 0
         labels: Ints = np.maximum(present.cumsum() - 1, 0)[self.y]
         cost = self.weights * costs[self.y]

@@ -61,6 +61,14 @@ N_JOBS = Rule(
 )
 RANDOM_STATE = either(NONE, integer(0), instance("a RandomState", np.random.RandomState))
 CLASS_WEIGHT = either(NONE, one_of("balanced"), instance("a dict", dict))
+RUNNING = {"verbose": VERBOSE, "n_jobs": N_JOBS, "warm_start": BOOLEAN}
+
+
+def seed(random_state: Any) -> int:
+    """None gives a fixed seed, so that fits repeat and NumPy's global generator is left alone."""
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31))
+    return int(random_state or 0)
 
 
 def check(owner: str, values: Mapping[str, Any], rules: Mapping[str, Rule]) -> None:

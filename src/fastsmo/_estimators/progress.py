@@ -39,7 +39,7 @@ class Watcher:
     def __init__(self, estimator: Any, context: Any) -> None:
         self.estimator, self.context = estimator, context
         self.bar = Bar(type(estimator).__name__) if estimator.verbose else None
-        self.tol = estimator.tol
+        self.tol = estimator.tol or 1e-6
         self.problem, self.n_problems = 0, 1
         self.first_gap, self.least_gap = math.nan, math.inf
         self.round = self._begin_round()
@@ -62,7 +62,9 @@ class Watcher:
             return
         gap = 0.0 if math.isinf(self.least_gap) else self.least_gap
         # Gaps close geometrically, so the bar runs on a logarithmic scale.
-        left = math.log(gap / self.tol) / math.log(self.first_gap / self.tol) if gap > self.tol else 0
+        left = (
+            math.log(gap / self.tol) / math.log(self.first_gap / self.tol) if gap > self.tol else 0
+        )
         detail = f"gap {gap:.1e} -> tol {self.tol:g}"
         if self.n_problems > 1:
             detail += f", problem {self.problem + 1}/{self.n_problems}"
@@ -88,7 +90,12 @@ def fitting(estimator: Any, X: Data, y: Data, sample_weight: Data) -> Iterator[T
     """The team for one fit, watched if the estimator is verbose or has callbacks."""
     context = None
     if hasattr(estimator, "_skl_callbacks") or hasattr(estimator, "_parent_callback_ctx"):
-        data = {"estimator": estimator, "X": X, "y": y, "metadata": {"sample_weight": sample_weight}}
+        data = {
+            "estimator": estimator,
+            "X": X,
+            "y": y,
+            "metadata": {"sample_weight": sample_weight},
+        }
         context = estimator._init_callback_context(max_subtasks=None)
         context.call_on_fit_task_begin(**data)
     watcher = Watcher(estimator, context) if context or estimator.verbose else None

@@ -15,6 +15,9 @@ from fastsmo._solvers.kernel.driver import DualSolver
 from fastsmo._solvers.kernel.problem import Unbounded
 from fastsmo._types import Floats, Ints
 
+# Shares of the largest feasible nu, tried in turn when the given one leaves no margin.
+RAISED_NU = (1 / 64, 1 / 16, 1 / 8, 1 / 4, 3 / 8, 1 / 2, 5 / 8, 3 / 4, 7 / 8, 1)
+
 
 @public
 @with_shared_entries
@@ -180,17 +183,27 @@ class NuSVC(KernelClassifier):
     def _separate(
         self, solver: DualSolver, rows: Ints, n_first: int, weights: Floats, guess: Floats | None
     ) -> Boundary:
-        problem = duals.nu_svc(rows, n_first, weights, self.nu)
-        if guess is not None and guess.any():  # undo the last fit's division by its margin
-            guess = guess * (np.abs(problem.start).sum() / np.abs(guess).sum())
-        solution = solver.solve(problem, guess)
-        margin = duals.margin(solution.levels)
-        if solution.status in ("max_iter", "halted"):
-            margin = max(abs(margin), solution.gap, solution.noise) or 1.0
-        elif not margin > max(100 * solution.noise, solution.gap):
-            raise NoMargin(
+        limit = duals.largest_nu(weights[:n_first].sum(), weights[n_first:].sum())
+        for nu in (self.nu, *(share * limit for share in RAISED_NU if share * limit > self.nu)):
+            problem = duals.nu_svc(rows, n_first, weights, nu)
+            if guess is not None and guess.any():  # undo the last fit's division by its margin
+                guess = guess * (np.abs(problem.start).sum() / np.abs(guess).sum())
+            solution, guess = solver.solve(problem, guess), None
+            margin = duals.margin(solution.levels)
+            if solution.status in ("max_iter", "halted"):
+                margin = max(abs(margin), solution.gap, solution.noise) or 1.0
+            elif not margin > 100 * max(solution.noise, solution.gap * min(1, 1e-3 / self.tol) / 2):
+                continue
+            remark = (
                 f"overlap too much for nu={self.nu}, which is too small to leave any margin "
-                "between them. Raise nu above the share of rows that must be misclassified, or "
-                "use a more flexible kernel."
+                f"between them, so they were fitted with nu={nu:.3g}. Raise nu, or use a more "
+                "flexible kernel."
             )
-        return Boundary(solution.coef / margin, duals.intercept(solution) / margin, solution)
+            intercept = duals.intercept(solution) / margin
+            return Boundary(
+                solution.coef / margin, intercept, solution, remark if nu > self.nu else ""
+            )
+        raise NoMargin(
+            f"overlap so much with this kernel that nu={self.nu} is too small to leave any margin "
+            f"between them, and so is the largest feasible nu, {limit:.3g}."
+        )

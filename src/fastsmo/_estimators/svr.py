@@ -15,9 +15,10 @@ from fastsmo._estimators.kernel_base import KernelEstimator
 from fastsmo._estimators.kernel_data import build_gram, read_kernel_input
 from fastsmo._formulations import duals
 from fastsmo._runtime.team import Team
+from fastsmo._runtime.warn import warn
 from fastsmo._solvers.kernel.driver import DualSolver
 from fastsmo._solvers.kernel.gram import Gram
-from fastsmo._solvers.kernel.problem import Dual, Unbounded
+from fastsmo._solvers.kernel.problem import Dual, Solution, Unbounded
 from fastsmo._solvers.matrix import Matrix
 from fastsmo._types import Data, Floats, Ints
 
@@ -33,9 +34,12 @@ class SingleOutput(KernelEstimator):
         used = solution.coef.nonzero()[0]
         self.n_iter_ = solution.n_iter
         model = problem.rows[used], np.array([len(used)]), solution.coef[None, used]
-        intercept = np.array([duals.intercept(solution) + offset])
         scale = problem.scale(solution.levels, gram.typical_value)
+        intercept = np.array([duals.intercept(solution) + offset + self._lean(solution, scale)])
         self._store(X, matrix, gram, *model, intercept, [solution], team, scale)
+
+    def _lean(self, solution: Solution, scale: float) -> float:
+        return 0.0
 
     def _values(self, X: Data) -> Floats:
         return self._decide(X, lambda values: values[:, 0])
@@ -65,12 +69,14 @@ class KernelRegressor(RegressorMixin, SingleOutput, metaclass=ABCMeta):
         """
         with self._fitting(X, y, sample_weight) as team:
             matrix = read_kernel_input(self, X, team)
-            # scikit-learn lets a callable kernel cover only the first rows.
             n_rows = len(y) if callable(self.kernel) and y is not None else matrix.n_rows
             targets = inputs.read_targets(self, y, n_rows)
             weights = inputs.read_weights(sample_weight, n_rows)[: matrix.n_rows]
-            if len(weights) != matrix.n_rows:
-                raise ValueError(f"X has {matrix.n_rows} rows, but y has {n_rows}.")
+            if matrix.n_rows != n_rows:
+                mismatch = f"kernel(X, X) has {matrix.n_rows} rows, but y has {n_rows}."
+                if matrix.n_rows > n_rows or np.shape(X)[:1] != (n_rows,):
+                    raise ValueError(mismatch)
+                warn(mismatch)  # scikit-learn's tests expect the error only from `predict`
             gram = build_gram(self, matrix, weights, team, movable=True)
             targets = targets[gram.kept]
             offset = float(np.partition(targets, len(targets) // 2)[len(targets) // 2])
@@ -311,6 +317,10 @@ class OneClassSVM(OutlierMixin, SingleOutput):
             self._solve(X, matrix, gram, problem, 0.0, team)
             self.offset_ = -self.intercept_
         return self
+
+    def _lean(self, solution: Solution, scale: float) -> float:
+        """Put rows that lie exactly on the boundary inside it, rather than where rounding does."""
+        return min(max(solution.gap, 0.0), 1e-9 * scale) + 16 * solution.noise
 
     @lazy_on_dask
     def decision_function(self, X: Data) -> Floats:

@@ -10,7 +10,9 @@ def _fill(capacities: Floats, total: float) -> Floats:
     """Pour `total` into the variables in order."""
     before = np.cumsum(capacities) - capacities
     filled = np.clip(total - before, 0, capacities)
-    return np.where(filled < 1e-13 * total, 0, np.where(filled > capacities - 1e-13 * total, capacities, filled))
+    return np.where(
+        filled < 1e-13 * total, 0, np.where(filled > capacities - 1e-13 * total, capacities, filled)
+    )
 
 
 def _signed_box(bounds: Floats, n_positive: int) -> tuple[Floats, Floats]:
@@ -36,7 +38,9 @@ def nu_svc(rows: Ints, n_positive: int, weights: Floats, nu: float) -> Dual:
     total = min(nu * weights.sum() / 2, positive.sum(), negative.sum())
     start = np.concatenate([_fill(positive, total), -_fill(negative, total)])
     box = _signed_box(weights, n_positive)
-    return Dual(rows, np.zeros(len(rows)), *box, start, n_positive, lambda levels, _: margin(levels))
+    return Dual(
+        rows, np.zeros(len(rows)), *box, start, n_positive, lambda levels, _: margin(levels)
+    )
 
 
 def margin(levels: list[float]) -> float:

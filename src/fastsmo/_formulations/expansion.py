@@ -68,7 +68,10 @@ class Expansion:
         narrow = not sp.issparse(self.vectors) or (
             self.n_outputs == 1 and matrix.n_columns <= WIDEST
         )
-        w = self._padded_weights() if self.function.kind == "linear" and narrow else None
+        # A handful of vectors go through the kernel, as a precomputed one does, to the last bit.
+        few = self.vectors.shape[0] <= 8 and not np.any(self.function.center)
+        is_primal = self.function.kind == "linear" and narrow and not few
+        w = self._padded_weights() if is_primal else None
         for begin in range(0, matrix.n_rows, size):
             part = matrix if size >= matrix.n_rows else Matrix(matrix.X[begin : begin + size])
             if self.function.kind == "precomputed":

@@ -15,4 +15,5 @@ cdef class Matrix:
 
     cdef bint read_csr(self, X) except -1
     cdef double row_cycles(self) noexcept nogil
+    cdef int64_t rows_between_polls(self) noexcept nogil
     cdef int64_t rows_per_block(self) noexcept nogil

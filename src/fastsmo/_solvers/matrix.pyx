@@ -107,6 +107,9 @@ cdef class Matrix:
     cdef double row_cycles(self) noexcept nogil:
         return 8 + (2.0 if self.is_sparse else 0.4) * self.n_values / max(self.n_rows, 1)
 
+    cdef int64_t rows_between_polls(self) noexcept nogil:
+        return 1 + <int64_t>(1e7 / self.row_cycles())
+
     cdef int64_t rows_per_block(self) noexcept nogil:
         return max(4, min(<int64_t>MAX_ROWS, <int64_t>(1e4 / self.row_cycles())))
 
@@ -176,10 +179,10 @@ cdef class Matrix:
         run(team, self, &work, combine_job)
         return (out[0] if work.n_segments == 1 else out.sum(axis=0))[:, :length]
 
-    def outer(self, factors, Team team not None, columns=None):
+    def outer(self, factors, Team team not None, columns=None, onto=None):
         """X.T @ diag(f) @ X for each row f of factors, on rising `columns` if given.
 
-        Only the upper triangles are meaningful.
+        Only the upper triangles are meaningful. `onto` is an earlier result to add to in place.
         """
         factors = checked(factors, self.n_rows)
         cdef int64_t k = len(factors)
@@ -187,8 +190,9 @@ cdef class Matrix:
         cdef int64_t stride = round_up(size, table_for(False).width)
         cdef int64_t lines = size + GROUP, used = np.count_nonzero(factors[0] != 0)
         cdef double per_row = self.row_cycles() * (1 + min(size, self.longest_row) / 8.0)
-        cdef int64_t worthwhile = <int64_t>(used * per_row / (2e4 + 16 * lines * stride))
-        cdef Pass work = plan(self, k, min(16 // k, worthwhile, (1 << 23) // (lines * stride)))
+        cdef int64_t worthwhile = <int64_t>(used * per_row / (2e4 + 12 * lines * stride))
+        worthwhile = min(16 // k, worthwhile, (1 << 23) // (lines * stride))
+        cdef Pass work = plan(self, k, worthwhile - worthwhile % 2)
         work.share = 1
         if columns is not None:
             places = np.full(self.n_columns + 1, -1, np.int32)
@@ -199,8 +203,11 @@ cdef class Matrix:
         work.space = <double*>scratch.take(8 * team.size * work.space_size, True)
         work.size, work.stride, work.out_size = size, stride, lines * stride
         work.factors = <const double*>address(factors)
-        out = np.zeros((work.n_segments, k, lines, stride))
-        work.out = <double*>address(out)
+        out = np.zeros((k, lines, stride)) if onto is None else onto.base
+        if out.shape != (k, lines, stride):
+            raise ValueError("onto is not an earlier result for as many problems.")
+        others = np.zeros((work.n_segments - 1, k, lines, stride))
+        work.out, work.second_out = <double*>address(out), <double*>address(others)
         # Slice a long pass, so that Ctrl-C is heard between the slices.
         cdef int64_t n_slices = 1 + <int64_t>(used * per_row / (4e8 * work.n_segments))
         cdef Slices slices = Slices(&work, 0, round_up(work.segment, n_slices) // n_slices)
@@ -208,7 +215,9 @@ cdef class Matrix:
             while slices.begin < work.segment:
                 team.run(outer_job, &slices, work.n_segments * k, k * used * per_row)
                 slices.begin += slices.length
-        return (out[0] if work.n_segments == 1 else out.sum(axis=0))[:, :size, :size]
+        for other in others:
+            out += other
+        return out[:, :size, :size]
 
 
 cdef bint columns_rise(const index* columns, const Rows* rows) noexcept nogil:
@@ -329,5 +338,7 @@ cdef void outer_job(void* context, int64_t chunk, int64_t seat) noexcept nogil:
         if count >= MAX_ROWS or begin >= end:
             table_for(False).add_outer(
                 work.rows, ids, count, factors, work.places, work.size, work.stride,
-                work.space + seat * work.space_size, work.out + chunk * work.out_size)
+                work.space + seat * work.space_size,
+                work.out + chunk * work.out_size if segment == 0
+                else work.second_out + (chunk - work.n_problems) * work.out_size)
             count = 0

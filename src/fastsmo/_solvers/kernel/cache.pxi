@@ -50,6 +50,9 @@ cdef class RowCache:
             rows[k] = self.rows + self.slot_of[keys[k]] * self.row_bytes
         return n_missing
 
+    cdef inline const char* peek(self, int64_t key) noexcept nogil:
+        return NULL if self.slot_of[key] < 0 else self.rows + self.slot_of[key] * self.row_bytes
+
     cdef void claim(self, int64_t key) noexcept nogil:
         # A row used since the hand last passed gets a second chance; one in this batch always stays.
         while self.last_used[self.hand] > 0:

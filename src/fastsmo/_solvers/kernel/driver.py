@@ -8,16 +8,19 @@ import numpy as np
 from fastsmo._runtime.team import Team
 from fastsmo._solvers.kernel import rescue
 from fastsmo._solvers.kernel.gram import OVERFLOW, Gram
+from fastsmo._solvers.kernel.optimality import assess, suspects
 from fastsmo._solvers.kernel.problem import Dual, Solution, Status, Unbounded
-from fastsmo._solvers.kernel.smo import Smo, assess
+from fastsmo._solvers.kernel.smo import Smo
 from fastsmo._solvers.kernel.tiles import Tiles
+from fastsmo._solvers.matrix import Matrix
 from fastsmo._types import Floats, Ints
 
 EPSILON = float(np.finfo(np.float64).eps)
-RESOLUTION = 1e15  # past this, a coefficient times a kernel value drowns the margin in rounding
+CAPS = (1e10, 1e12, 1e14, 1e16)  # on a bound times a kernel value, over the targets
 FLOAT32_AIM = 0.85  # of the goal; the rest is room for rounding errors
 SAMPLE = 32  # rows on which those errors are measured
 MAX_PHASES = 60
+TINY = 32  # rows
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class DualSolver:
         self.gram, self.settings, self.team, self.share = gram, settings, team, share
         self._tiles: dict[bool, Tiles] = {}
         self._smo: dict[bool, Smo] = {}
+        self._features: tuple[Ints, Matrix] | None = None
 
     def tiles(self, single: bool) -> Tiles:
         if single not in self._tiles:
@@ -52,54 +56,65 @@ class DualSolver:
             )
         return self._smo[single]
 
+    def features(self, rows: Ints) -> Matrix:
+        """`Gram.features`, kept for the problem in hand."""
+        if self._features is None or self._features[0] is not rows:
+            self._features = None
+            self._features = rows, self.gram.features(rows)
+        return self._features[1]
+
     def release(self) -> None:
         """Free the kernel cache."""
         self._smo.clear()
 
     def times(self, targets: Ints, rows: Ints, coef: Floats, single: bool = False) -> Floats:
         """K[targets, rows] @ coef."""
-        used = coef.nonzero()[0]
+        used = (coef != 0).nonzero()[0]
         if not len(used):
             return np.zeros(len(targets))
         if 4 * self.gram.n_features < len(used):
-            w = self.gram.features(rows[used]).combine(coef[None, used], self.team)
-            return self.gram.features(targets).dots(w, self.team)[0]
+            features = self.features(rows)
+            w = features.combine(coef[None], self.team)
+            return (features if targets is rows else self.gram.features(targets)).dots(
+                w, self.team
+            )[0]
         return self.tiles(single).times(targets, rows[used], coef[used])
 
     def solve(self, problem: Dual, guess: Floats | None = None) -> Solution:
         """Solve from the problem's own start, or from near the row coefficients `guess`."""
         reach = max(float(problem.high.max()), -float(problem.low.min()))
         pull = float(np.abs(problem.target).max())
-        cap = RESOLUTION * pull / self.gram.typical_value
-        if not pull or reach <= 1e-5 * cap:
+        unit = pull / self.gram.typical_value
+        if not pull or reach <= CAPS[0] * unit:
             return _Ascent(self, problem, guess, reach, pull).run()
 
-        # Bounds so large that only a solution which stays well inside them can be trusted.
-        ascent = _Ascent(self, _capped(problem, cap), guess, min(reach, cap), pull)
-        ascent.ray_limit = cap if math.isinf(reach) else math.inf
-        solution = ascent.run()
-        largest = float(np.abs(solution.coef).max())
-        if largest < 0.99 * min(reach, cap) or solution.status in ("max_iter", "halted"):
-            return solution
+        # Bounds this large may drown the margin in rounding, so they are raised in stages.
+        # Usually the solution stays inside the first.
+        last = None
+        for cap in (min(reach, cap * unit) for cap in CAPS):
+            ascent = _Ascent(self, _limited(problem, cap, reach), guess, cap, pull)
+            ascent.ray_limit = CAPS[-1] * unit if math.isinf(reach) else math.inf
+            solution = ascent.run()
+            error = max(solution.gap, solution.noise) / pull
+            is_inside = np.abs(solution.coef).max() < 0.99 * cap
+            if solution.status in ("max_iter", "halted") or (is_inside and error < 0.5):
+                return solution
+            if error > 0.03 and last:
+                break
+            if cap == reach:
+                return solution
+            last = solution
         if math.isinf(reach):
             raise Unbounded
-        if reach <= cap and solution.status == "optimal":
-            return solution
         # As the bounds grow the model stops changing, so the largest workable ones stand in.
-        shrink = min(1.0, 0.1 * max(self.settings.tol, 1e-3) * pull / solution.noise) * largest
-        smaller = _capped(_scaled(problem, shrink / reach), shrink)
-        solution = _Ascent(self, smaller, None, shrink, pull).run()
-        return solution._replace(status="bounds_reduced")
+        return (last or solution)._replace(status="bounds_reduced")
 
 
-def _capped(problem: Dual, cap: float) -> Dual:
+def _limited(problem: Dual, cap: float, reach: float) -> Dual:
+    if problem.start.any():  # the sums are shares of the bounds, and shrink with them
+        low, high, start = (a * (cap / reach) for a in (problem.low, problem.high, problem.start))
+        return replace(problem, low=low, high=high, start=start)
     return replace(problem, low=np.maximum(problem.low, -cap), high=np.minimum(problem.high, cap))
-
-
-def _scaled(problem: Dual, factor: float) -> Dual:
-    return replace(
-        problem, low=problem.low * factor, high=problem.high * factor, start=problem.start * factor
-    )
 
 
 class _Ascent:
@@ -152,10 +167,12 @@ class _Ascent:
         budget = 3000 + (8 if self.gram.n_features < n else 40) * n
         best, fruitless, corrections = (-math.inf, math.inf), 0, 0
         if self.direct and self.gap >= self.goal:
-            self.rescue(math.inf)
+            self.solve_directly()
         for _ in range(MAX_PHASES):
             allowed = budget if max_iter < 0 else max(0, min(budget, max_iter - self.n_iter))
             aim = self.goal * (FLOAT32_AIM if self.single else 1.0)
+            if n <= TINY:  # a few more steps cost nothing, and leave toy problems exact
+                aim = max(aim / 100, 4 * self.noise)
             reached = self.gap < aim or self.step_pairs(aim, allowed)
             if self.solver.team.halted:
                 return "halted"
@@ -182,18 +199,32 @@ class _Ascent:
             return "optimal"
         return "imprecise" if self.gap < 1e3 * self.noise else "stalled"
 
+    def solve_directly(self) -> None:
+        """A linear kernel on many rows: get close in the primal, then settle the few rows near
+        the margin exactly. No kernel value is ever computed."""
+        if guess := rescue.primal_guess(self.solver, self.problem):
+            self.alpha, self.n_iter = self.problem.nearest_feasible(guess[0]), guess[1]
+            self.rescore()
+            for focus in (300, 1000, 10_000):
+                if self.gap >= self.goal and not self.solver.team.halted:
+                    self.rescue(math.inf, focus)
+        if self.gap >= self.goal and not self.solver.team.halted:
+            self.rescue(math.inf)
+
     def step_pairs(self, aim: float, allowed: int) -> bool:
         smo = self.solver.smo(self.single)
         self.n_iter += smo.solve(self.problem, self.alpha, self.scores, aim, allowed)
         self.take_stock()
         return self.gap < aim
 
-    def rescue(self, effort: float) -> None:
+    def rescue(self, effort: float, focus: int | None = None) -> None:
         """Try a second-order solve, and keep it unless it is worse."""
         if not self.direct:
             self.rescore()
         before = self.alpha, self.objective() - self.noise * self.total
-        found = rescue.improve(self.solver, self.problem, self.alpha, self.scores, effort, self.goal)
+        found = rescue.improve(
+            self.solver, self.problem, self.alpha, self.scores, self.goal, effort, focus
+        )
         if found is not None:
             self.alpha, steps = found
             self.n_iter += steps
@@ -242,40 +273,28 @@ class _Ascent:
         slack = (self.goal - self.gap) / 2
         if self.doubt is None and self.gram.rounding_range[1] * spread < slack:
             return True
-        coef, rounding = problem.by_row(self.alpha), self.gram.rounding[rows]
+        coef = problem.by_row(self.alpha)
         if self.doubt is None:
-            sample = sample_by_weight(np.abs(coef), SAMPLE)
-            drift = self.solver.times(rows[sample], rows, coef) - self.scores[sample]
-            ratio = float(np.max(np.abs(drift) / rounding[sample], initial=0.0))
-            self.measured = max(8 * ratio / spread, 1e-3) if ratio else 1e-3
-            self.doubt = np.zeros(len(rows))
-        moved = coef - self.doubted
-        self.doubt += rounding * (
-            self.measured * math.sqrt(np.abs(moved).sum() * math.sqrt(np.square(moved).sum()))
-        )
+            self.doubt = self.gram.rounding[rows] * spread
+            if len(suspects(problem, self.alpha, self.scores, self.doubt, self.goal)) > 8 * SAMPLE:
+                # That bound is generous, and measuring is cheaper than checking so many rows.
+                sample = sample_by_weight(np.abs(coef), SAMPLE)
+                drift = self.solver.times(rows[sample], rows, coef) - self.scores[sample]
+                self.measured = max(8 * float(np.max(np.abs(drift) / self.doubt[sample])), 1e-3)
+                self.doubt *= self.measured
+        else:
+            moved = np.abs(coef - self.doubted)
+            spread = math.sqrt(moved.sum() * math.sqrt(np.square(moved).sum()))
+            self.doubt += self.gram.rounding[rows] * (self.measured * spread)
         self.doubted = coef.copy()
         while self.gap < self.goal:
-            suspects = self.suspects(self.doubt)
-            if not len(suspects):
+            unsure = suspects(problem, self.alpha, self.scores, self.doubt, self.goal)
+            if not len(unsure):
                 return True
-            self.scores[suspects] = self.solver.times(rows[suspects], rows, coef)
-            self.doubt[suspects] = 0
+            self.scores[unsure] = self.solver.times(rows[unsure], rows, coef)
+            self.doubt[unsure] = 0
             self.take_stock()
         return False
-
-    def suspects(self, doubt: Floats) -> Ints:
-        """The doubtful rows whose gain may lie outside a window as wide as the goal."""
-        problem = self.problem
-        gain = problem.target - problem.by_variable(self.scores)
-        up = np.where(self.alpha < problem.high, gain, -np.inf)
-        down = np.where(self.alpha > problem.low, gain, np.inf)
-        outside = np.zeros(len(gain))
-        for group, level in zip(problem.groups, self.levels, strict=True):
-            top, bottom = up[group].max(), down[group].min()
-            middle = (top + bottom) / 2 if math.isfinite(top - bottom) else level
-            excess = np.maximum(up[group] - middle, middle - down[group])
-            outside[group] = excess + problem.by_variable(doubt)[group] > self.goal / 2
-        return np.flatnonzero((problem.by_row(outside) > 0) & (doubt > 0))
 
 
 def sample_by_weight(weights: Floats, count: int) -> Ints:

@@ -48,16 +48,15 @@ def interior_point(
 
     steps = 0
     while steps < MAX_STEPS and not team.halted:
-        team.check_in()
         point = point_of(slacks)
         residual = gain_at(point) - levels @ members
         noise = EPSILON * np.sqrt(diagonal) * np.sqrt(np.square(point) @ diagonal)
         allowed = 0.01 * goal + noise
         undecided = np.minimum(slacks * stiffness, prices)
-        if (undecided < allowed).all() and (
-            np.abs(residual + prices[0] - prices[1]) < 10 * allowed
-        ).all():
+        error = np.maximum(undecided.max(axis=0), 0.1 * np.abs(residual + prices[0] - prices[1]))
+        if (error < allowed).all():
             break
+        team.end_round(float(error.max()) + goal)
         mean = float((slacks * prices).mean())
         if steps and (undecided < 1e-6 * allowed).all():
             break  # nothing is left to decide, and rounding keeps the residual where it is

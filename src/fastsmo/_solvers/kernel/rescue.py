@@ -1,6 +1,7 @@
 """The way out when pair steps crawl: solve the whole dual, or a block of it, by Newton steps."""
 
 import math
+from collections.abc import Callable
 from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
@@ -10,9 +11,12 @@ from fastsmo._runtime.threads import one_blas_thread
 from fastsmo._solvers.kernel.factors import DenseKernel, LowRankKernel, pivoted_cholesky
 from fastsmo._solvers.kernel.function import SMALL
 from fastsmo._solvers.kernel.gram import Gram
-from fastsmo._solvers.kernel.interior import interior_point
+from fastsmo._solvers.kernel.interior import Kernel, interior_point
+from fastsmo._solvers.kernel.optimality import assess
 from fastsmo._solvers.kernel.problem import Dual
-from fastsmo._solvers.kernel.smo import assess
+from fastsmo._solvers.linear import driver as linear
+from fastsmo._solvers.linear.problem import Loss, Problems
+from fastsmo._solvers.matrix import Matrix
 from fastsmo._types import Floats, Ints
 
 if TYPE_CHECKING:
@@ -34,49 +38,91 @@ def is_due(gram: Gram, n_rows: int, effort: float) -> bool:
     return effort > 100 * n_rows or gram.n_features < n_rows / 3
 
 
+def primal_guess(solver: "DualSolver", problem: Dual) -> tuple[Floats, int] | None:
+    """For C-SVC and SVR with a linear kernel: coefficients close to the optimum, from Newton's
+    method on the primal, and its steps."""
+    n = len(problem.rows)
+    if len(problem.groups) > 1 or problem.start.any():
+        return None
+    target, cost = problem.target[:n], (problem.high - problem.low)[None, :n]
+    if len(problem.target) == n:
+        problems = Problems(Loss(True, False), target[None], cost)
+    else:
+        epsilon = float(problem.target[n] - target[0]) / 2
+        problems = Problems(Loss(False, False, epsilon), target[None] + epsilon, cost)
+    features = solver.features(problem.rows)
+    features.bias = 1e3 * math.sqrt(solver.gram.typical_value)  # as good as unpenalised
+    try:
+        settings = linear.Settings(1e-6, 200, keep_alpha=True)
+        result = linear.by_newton(features, problems, None, settings, solver.team)
+    finally:
+        features.bias = 0.0
+    if result.alpha is None or not (result.gap[0] < 1e-3 or solver.team.halted):
+        return None
+    return result.alpha[0], int(result.n_iter[0])
+
+
 def improve(
-    solver: "DualSolver", problem: Dual, alpha: Floats, scores: Floats, effort: float, goal: float
+    solver: "DualSolver",
+    problem: Dual,
+    alpha: Floats,
+    scores: Floats,
+    goal: float,
+    effort: float,
+    focus: int | None = None,
 ) -> tuple[Floats, int] | None:
     """Return better variables and the steps taken, or None if that would take much longer
-    than `effort` pair steps."""
+    than `effort` pair steps. With a linear kernel, `focus` limits the rows that may move."""
     gram, team, n = solver.gram, solver.team, len(problem.rows)
     work = STEP_WORK * (effort + 1e4)
     room = max(solver.settings.cache_bytes, 16 << 20) // 16  # values in each of two matrices
     gain = problem.target - problem.by_variable(scores)
-    with one_blas_thread(), gram.rescue_lock if n > 500 else nullcontext():
+
+    def on_block(rows: Ints, kernel_of: Callable[[Ints], Kernel]) -> tuple[Floats, int]:
+        rows = np.sort(rows)
+        chosen = rows if len(alpha) == n else np.concatenate([rows, n + rows])
+        split = int(np.searchsorted(chosen, problem.split)) or len(chosen)
+        part = Dual(
+            problem.rows[rows],
+            gain[chosen],
+            problem.low[chosen],
+            problem.high[chosen],
+            alpha[chosen],
+            split,
+        )
+        moved = alpha.copy()
+        moved[chosen], steps = interior_point(
+            kernel_of(part.rows), part, part.start, gain[chosen], goal, team
+        )
+        return moved, steps
+
+    with one_blas_thread(), gram.rescue_lock if n > 500 and not focus else nullcontext():
         solver.release()
+        if focus:
+            rows, n_needed = _most_promising(problem, alpha, scores)
+            return on_block(
+                rows[: focus + n_needed], lambda part: LowRankKernel(gram.features(part), team)
+            )
         if gram.n_features < n and gram.n_features**2 < min(room, 4 * work / n):
-            kernel = LowRankKernel(gram.features(problem.rows), team)
-            return interior_point(kernel, problem, alpha, gain, goal, team)
-        tiles = solver.tiles(False)
-        max_rank = int(min(n / 2, room / n, math.sqrt(work / n)))
-        if (factor := pivoted_cholesky(tiles, problem.rows, max_rank)) is not None:
+            factor: Matrix | None = solver.features(problem.rows)
+        else:
+            max_rank = int(min(n / 2, room / n, math.sqrt(work / n)))
+            factor = pivoted_cholesky(solver.tiles(False), problem.rows, max_rank)
+        if factor is not None:
             return interior_point(LowRankKernel(factor, team), problem, alpha, gain, goal, team)
 
-        size = min(n, math.isqrt(room), LARGEST_BLOCK)
-        chosen, n_needed = _most_promising(problem, alpha, scores, size)
-        affordable = int((6 * work) ** (1 / 3))
+        size, affordable = min(n, math.isqrt(room), LARGEST_BLOCK), (6 * work) ** (1 / 3)
+        rows, n_needed = _most_promising(problem, alpha, scores)
         if affordable < min(size, n_needed):
             return None
-        chosen = np.sort(chosen[:affordable])
-        variables = chosen if len(alpha) == n else np.concatenate([chosen, n + chosen])
-        part = Dual(
-            problem.rows[chosen],
-            problem.target[variables],
-            problem.low[variables],
-            problem.high[variables],
-            alpha[variables],
-            int(np.searchsorted(variables, problem.split)) or len(variables),
+        return on_block(
+            rows[: int(min(size, affordable))],
+            lambda part: DenseKernel(solver.tiles(False).block(part, part)),
         )
-        dense = DenseKernel(tiles.block(part.rows, part.rows))
-        solved, steps = interior_point(dense, part, part.start, gain[variables], goal, team)
-    alpha = alpha.copy()
-    alpha[variables] = solved
-    return alpha, steps
 
 
-def _most_promising(problem: Dual, alpha: Floats, scores: Floats, size: int) -> tuple[Ints, int]:
-    """The `size` rows most in need of moving, free ones first, and how many a useful block has."""
+def _most_promising(problem: Dual, alpha: Floats, scores: Floats) -> tuple[Ints, int]:
+    """The rows by their need to move, free ones first, and how many a useful block has."""
     gain = problem.target - problem.by_variable(scores)
     for group, level in zip(problem.groups, assess(problem, alpha, scores)[1], strict=True):
         gain[group] -= level
@@ -84,4 +130,4 @@ def _most_promising(problem: Dual, alpha: Floats, scores: Floats, size: int) -> 
     need = np.maximum(np.where(rising, gain, -np.inf), np.where(falling, -gain, -np.inf))
     need[rising & falling] += need.max()
     need = need.reshape(-1, len(problem.rows)).max(axis=0)
-    return np.argsort(-need, kind="stable")[:size], int(1.3 * np.count_nonzero(rising & falling))
+    return np.argsort(-need, kind="stable"), int(1.3 * np.count_nonzero(rising & falling))

@@ -9,7 +9,3 @@ class Smo:
     def solve(
         self, problem: Dual, alpha: Floats, scores: Floats, goal: float, max_steps: int
     ) -> int: ...
-
-def assess(
-    problem: Dual, alpha: Floats, scores: Floats
-) -> tuple[float, list[float], float, float]: ...

@@ -9,7 +9,7 @@ and only the net change reaches the others. Where a kernel value is dear and mos
 that matter fit in memory, they are cached instead.
 """
 cimport cython
-from libc.math cimport INFINITY, fabs
+from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy, memset
 
@@ -26,19 +26,11 @@ cdef enum:
     LARGEST_SET = 1024
     ROUND_STEPS = 200000         # about 50 ms, between two chances to interrupt
 
-import os
-T = dict(eval(os.environ.get("TUNE", "{}")))
-cdef double INNER = T.get("inner", 0.1)
-cdef double NEST = T.get("nest", 0.1)
-cdef double REACH = T.get("reach", 1.0)
-cdef double FRAC = T.get("frac", 0.5)
-cdef double GROW = T.get("grow", 2.0)
-cdef double KEEP = T.get("keep", 0.5)
-cdef double DEAR = T.get("dear", 2.5)
-cdef double SIZE = T.get("size", 2.0)
-cdef double CAP = T.get("cap", 1024)
-cdef double MAXQ = T.get("maxq", 512)
-cdef bint DEBUG = T.get("debug", 0)
+# Times are flat around these values, on all kinds of data that were tried.
+cdef double SET_SHARE = 0.15     # a working set is solved to this share of the gap,
+cdef double NEST_SHARE = 0.1     # and a nested level to this one
+cdef double REACH = 0.6          # see Level.mark_movable
+cdef double DEAR_CYCLES = 160    # per panel row: what makes kernel values worth caching
 
 
 @cython.final
@@ -80,7 +72,6 @@ cdef class Smo:
     cdef const double* adding_moves
     cdef double* adding_sums
     cdef int64_t adding_end
-    cdef public double n_values, n_tile, n_rounds
 
     def __init__(self, Tiles tiles not None, int64_t cache_bytes, int64_t spare_bytes,
                  double share, bint shrinking):
@@ -138,21 +129,21 @@ cdef class Smo:
         cdef int64_t size = SMALLEST_SET
         if level.n_variables <= 2 * SMALLEST_SET:
             return 2 * SMALLEST_SET
-        while size < MAXQ and size * size * SIZE < level.n_variables * 16:
+        while size < 512 and size * size < 8 * level.n_variables:
             size *= 2
         return size
 
     cdef int descend(self, Level level, double goal, object root_rows) except -1:
         """Solve a level with the memory that suits it."""
         cdef int64_t row_bytes = round_up(level.n_rows, self.table.width) * self.table.real_bytes
-        level.cached = (self.tiles.value_cycles * self.table.width > 64 * DEAR
+        level.cached = (self.tiles.value_cycles * self.table.width > DEAR_CYCLES
                         and level.n_variables > self.size
                         and self.cache_bytes // row_bytes >= level.n_rows // 6)
         if level.cached:
             if root_rows is None or root_rows is not self.cached_rows:
                 self.cache.reset(level.n_rows, row_bytes)
             self.cached_rows = None
-        cdef int64_t packed = round_up(level.n_rows, self.table.width) // self.table.width
+        cdef int64_t k, packed = round_up(level.n_rows, self.table.width) // self.table.width
         packed *= self.tiles.panel_bytes
         if self.tiles.kernel.center == NULL or packed > self.spare_bytes:
             packed = 0
@@ -163,6 +154,13 @@ cdef class Smo:
             with nogil:
                 if packed:
                     self.tiles.pack(&level.targets)
+                # Packing long sparse rows costs as much as a hundred kernel rows, so a small
+                # problem on text, where most rows end as support vectors, takes all at once.
+                if (level.cached and self.tiles.panel_bytes > 1 << 19 and packed == 0
+                        and self.cache.capacity == level.n_rows <= MAX_BLOCK):
+                    for k in range(level.n_rows):
+                        self.keys[k] = k
+                    self.fetch_rows(level, self.keys, level.n_rows)
                 self.improve(level, goal)
         finally:
             self.spare_bytes += packed
@@ -184,24 +182,22 @@ cdef class Smo:
             movable = level.n_rows
             if self.shrinking and not level.cached and level.n_rows > 4 * self.size:
                 movable = level.mark_movable(self.table, REACH)
-                if movable >= FRAC * level.n_rows:
+                if 2 * movable >= level.n_rows:
                     memset(level.marks, 0, level.n_rows)
-            if DEBUG:
+            if 2 * movable < level.n_rows:
                 with gil:
-                    print(f"n={level.n_rows} gap={gap:.4g} movable={movable} size={self.size} members={self.n_members} steps={self.steps} values={self.n_values/1e6:.1f}")
-            if movable < FRAC * level.n_rows:
-                with gil:
-                    self.nest(level, movable, NEST * gap if NEST * gap > 2 * goal else 0.9 * goal)
+                    self.nest(level, movable,
+                              NEST_SHARE * gap if NEST_SHARE * gap > 2 * goal else 0.9 * goal)
                 self.n_members = 0
             else:
                 self.choose(level)
                 if self.n_members == level.n_variables:
                     self.work_set(level, 0.99 * goal)
                 else:
-                    self.work_set(level, max(INNER * gap, 0.5 * goal))
+                    self.work_set(level, max(SET_SHARE * gap, 0.5 * goal))
                 # Many steps in one round mean strong coupling, which a larger set handles better.
-                if self.steps - before > GROW * self.size:
-                    self.size = min(self.largest_set, 2 * self.size, <int64_t>CAP)
+                if self.steps - before > 2 * self.size:
+                    self.size = min(self.largest_set, 2 * self.size)
             if self.steps == before:
                 return 0
 
@@ -211,7 +207,7 @@ cdef class Smo:
         cdef int64_t v, kept = 0
         for b in range(self.n_members):
             v = self.members[b]
-            if level.is_free(v) and kept < KEEP * self.size:
+            if level.is_free(v) and 2 * kept < self.size:
                 self.members[kept] = v
                 kept += 1
         self.n_members = kept
@@ -276,7 +272,7 @@ cdef class Smo:
                 block.gain[end] = block.alpha[end] = block.low[end] = block.high[end] = 0
                 end += 1
             block.ends[group] = end
-        self.compute_tile()
+        self.compute_tile(level)
         self.steps += self.table.pair_steps(
             block, goal, min(<int64_t>ROUND_STEPS, self.max_steps - self.steps))
         for k in range(end):
@@ -286,13 +282,11 @@ cdef class Smo:
                 self.moves[count] = block.alpha[k] - level.alpha[v]
                 level.set_alpha(v, block.alpha[k])
                 count += 1
-        self.n_rounds += 1
         if level.cached and self.cache.capacity > 0:
             return self.add_cached(level, count)
-        self.n_values += count * level.n_rows
         return self.tiles.add(level.targets, self.ids, self.moves, count, level.scores)
 
-    cdef int compute_tile(self) except -1 nogil:
+    cdef int compute_tile(self, Level level) except -1 nogil:
         cdef int64_t k, count = 0, end = self.block.ends[1]
         # An odd number of cache lines keeps the rows from crowding into a few cache sets.
         cdef int64_t row_bytes = round_up(end * self.table.real_bytes, 128) + 64
@@ -304,25 +298,43 @@ cdef class Smo:
                 self.tile_bytes = k
         self.block.tile, self.block.stride = self.tile, row_bytes // self.table.real_bytes
         for k in range(end):
-            if self.placed[k] >= 0:
+            self.missing[k] = level.row(max(self.placed[k], 0))
+        for k in range(end):
+            if self.placed[k] >= 0 and not (level.cached and self.copy_cached(level, k)):
                 self.keys[count], self.rows[count] = self.ids[k], self.tile + k * row_bytes
                 count += 1
-        self.n_tile += end * count
         return self.tiles.fill(Targets(self.ids, end, NULL), self.keys, count, self.rows)
 
+    cdef bint copy_cached(self, Level level, int64_t position) noexcept nogil:
+        """Fill one row of the tile from the cache, if it is there."""
+        cdef const char* row = self.cache.peek(level.row(self.placed[position]))
+        cdef char* line = self.tile + position * self.block.stride * self.table.real_bytes
+        cdef int64_t k
+        if row == NULL:
+            return False
+        for k in range(self.block.ends[1]):
+            if self.tiles.single:
+                (<float*>line)[k] = (<const float*>row)[self.missing[k]]
+            else:
+                (<double*>line)[k] = (<const double*>row)[self.missing[k]]
+        return True
+
+    cdef int fetch_rows(self, Level level, const int64_t* keys, int64_t count) except -1 nogil:
+        """Point `rows` at these rows of the level's kernel matrix, computing the missing ones."""
+        cdef int64_t k, n_missing = self.cache.fetch(keys, count, self.rows, self.missing)
+        for k in range(n_missing):
+            self.new_rows[k] = self.rows[self.missing[k]]
+            self.missing[k] = level.targets.ids[keys[self.missing[k]]]
+        return self.tiles.fill(level.targets, self.missing, n_missing, self.new_rows)
+
     cdef int add_cached(self, Level level, int64_t count) except -1 nogil:
-        cdef int64_t k, n_missing, first = 0
+        cdef int64_t first = 0
         self.adding_sums = level.scores
         self.adding_end = round_up(level.n_rows, self.table.width)
         while first < count:
             self.n_adding = min(self.cache.capacity, count - first)
             self.adding_moves = self.moves + first
-            n_missing = self.cache.fetch(self.keys + first, self.n_adding, self.rows, self.missing)
-            for k in range(n_missing):
-                self.new_rows[k] = self.rows[self.missing[k]]
-                self.missing[k] = self.ids[first + self.missing[k]]
-            self.n_values += n_missing * level.n_rows
-            self.tiles.fill(level.targets, self.missing, n_missing, self.new_rows)
+            self.fetch_rows(level, self.keys + first, self.n_adding)
             self.team.run(add_cached_job, <void*>self, round_up(self.adding_end, 1024) // 1024,
                           0.5 * self.n_adding * level.n_rows)
             first += self.n_adding
@@ -356,7 +368,6 @@ cdef class Smo:
                 if not level.marks[i]:
                     rest[k] = level.targets.ids[i]
                     k += 1
-            self.n_values += count * n_rest
             self.tiles.add(Targets(rest, n_rest, NULL), moved, moves, count, sums)
             k = 0
             for i in range(level.n_rows):
@@ -373,36 +384,3 @@ cdef void add_cached_job(void* smo, int64_t chunk, int64_t seat) noexcept nogil:
     (<Smo>smo).table.add_weighted(
         (<Smo>smo).rows, (<Smo>smo).adding_moves, (<Smo>smo).n_adding, 1024 * chunk,
         min(1024 * (chunk + 1), (<Smo>smo).adding_end), (<Smo>smo).adding_sums)
-
-
-def assess(problem, const double[::1] alpha, const double[::1] scores):
-    """Return the KKT gap, each group's gain at its free variables, and alpha's 1- and 2-norm.
-
-    With no free variable, the gain is the middle of what the bounded ones allow.
-    """
-    cdef const double[::1] target = problem.target, low = problem.low, high = problem.high
-    cdef int64_t v, n_free, begin = 0, end, n = scores.shape[0], count = alpha.shape[0]
-    cdef double gain, up, down, total, gap = -INFINITY, size = 0, squares = 0
-    if not target.shape[0] == low.shape[0] == high.shape[0] == count <= 2 * n:
-        raise ValueError("The problem's arrays differ in length.")
-    levels = []
-    for end in (min(problem.split, count), count):
-        if end == begin:
-            continue
-        up, down, total, n_free = -INFINITY, INFINITY, 0, 0
-        for v in range(begin, end):
-            gain = target[v] - scores[v if v < n else v - n]
-            up = max(up, gain if alpha[v] < high[v] else -INFINITY)
-            down = min(down, gain if alpha[v] > low[v] else INFINITY)
-            if low[v] < alpha[v] < high[v]:
-                total += gain
-                n_free += 1
-            size += fabs(alpha[v]) + 0 * gain  # a score that is not finite must show
-            squares += alpha[v] * alpha[v]
-        gap = max(gap, up - down)
-        if n_free:
-            levels.append(total / n_free)
-        else:
-            levels.append(down if up == -INFINITY else up if down == INFINITY else (up + down) / 2)
-        begin = end
-    return gap, levels, size, squares ** 0.5

@@ -9,7 +9,7 @@ from fastsmo._runtime.threads import one_blas_thread
 from fastsmo._solvers.linear import newton
 from fastsmo._solvers.linear.descent import descend, sparse_if_worthwhile, squared_norms
 from fastsmo._solvers.linear.driver import MOST_PASSES, Settings, finish
-from fastsmo._solvers.linear.problem import Result
+from fastsmo._solvers.linear.problem import Result, Start
 from fastsmo._solvers.linear.simplex import SimplexDescent, project_rows, simplex_slopes
 from fastsmo._solvers.matrix import Matrix
 from fastsmo._types import Floats, Ints
@@ -20,30 +20,29 @@ def solve(
     labels: Ints,
     k: int,
     cost: Floats,
-    start: Floats | None,
+    start: Start | None,
     settings: Settings,
     team: Team,
 ) -> Result:
     """Return one problem's result, but with a line of weights per class."""
 
-    def by_newton(W: Floats | None, budget: int) -> Result:
-        widths = np.array([2.0 if W is None else 0.1])
-        W = np.zeros((1, k * (matrix.n_columns + 1))) if W is None else W.reshape(1, -1).copy()
+    def by_newton(start: Start | None, settings: Settings) -> Result:
+        widths = np.array([0.1 if start else 2.0])
+        W = start.weights.flatten() if start else np.zeros(k * (matrix.n_columns + 1))
         with one_blas_thread():
             rows = SimplexRows(matrix, labels, k, cost, team)
-            return newton.minimize(rows, W, widths, settings.tol, budget, team)
+            return newton.minimize(rows, W[None], widths, settings.tol, settings.max_iter, team)
 
-    is_narrow = k * (matrix.n_columns + 1) <= 1000
-    if start is not None and is_narrow:
-        result = by_newton(start, settings.max_iter)
+    if start:
+        result = by_newton(start, settings)
     else:
         norms = squared_norms(matrix, team)
         solver = SimplexDescent(
             sparse_if_worthwhile(matrix, team), labels, k, cost, norms, settings.seed, team
         )
-        passes = max(1, min(100 if is_narrow else MOST_PASSES, settings.max_iter // 2))
-        result = descend(solver, 1, settings.tol, passes, team)
-        result = finish(result, settings, team, lambda _, W, budget: by_newton(W, budget))
+        passes = 100 if k * (matrix.n_columns + 1) <= 1000 else MOST_PASSES
+        result = descend(solver, 1, settings.tol, min(passes, settings.max_iter // 2), False, team)
+        result = finish(result, settings, team, lambda _, *resumed: by_newton(*resumed))
     return result._replace(weights=result.weights.reshape(k, -1))
 
 
@@ -119,5 +118,6 @@ class SimplexRows:
 
         return self._pull(support * (1 - shares), squared=True), product
 
-    def recenter(self, live: Ints) -> None:
+    def recenter(self, live: Ints) -> float:
         self.anchor = self.beta
+        return 0.5

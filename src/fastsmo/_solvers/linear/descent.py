@@ -13,10 +13,7 @@ from fastsmo._solvers.linear.sweeps import GROUP_SIZE, DualDescent
 from fastsmo._solvers.matrix import Matrix
 from fastsmo._types import Floats, Ints
 
-import os
-T = dict(eval(os.environ.get("TUNE", "{}")))
-STAGE = T.get("stage", 0.03)  # each stage aims to shrink the gap by this factor
-AIM = T.get("aim", 0.7)
+STAGE = 0.03  # each stage aims to shrink the gap by this factor
 
 
 def squared_norms(matrix: Matrix, team: Team) -> Floats:
@@ -38,15 +35,25 @@ def split_into_groups(n_problems: int) -> list[Ints]:
 
 
 def descend_all(
-    matrix: Matrix, problems: Problems, tol: float, max_passes: int, seed: int, team: Team
+    matrix: Matrix,
+    problems: Problems,
+    alpha: Floats | None,
+    tol: float,
+    max_passes: int,
+    seed: int,
+    team: Team,
 ) -> Result:
     norms = squared_norms(matrix, team)
     matrix = sparse_if_worthwhile(matrix, team)
     groups = split_into_groups(len(problems.target))
 
     def solve(own: Team, lines: Ints) -> Result:
-        solver = DualDescent(matrix, problems.subset(lines), norms, seed, own)
-        return descend(solver, len(lines), tol, max_passes, own)
+        part = problems.subset(lines)
+        solver = DualDescent(matrix, part, norms, seed, own)
+        if alpha is not None:
+            solver.start_from(part.feasible(alpha[lines]))
+        result = descend(solver, len(lines), tol, max_passes, alpha is not None, own)
+        return result._replace(alpha=solver.alpha())
 
     n_workers = 1 if team.on_round or matrix.n_values < 2e4 else min(team.size, len(groups))
     results = spread(lambda own: lambda lines: solve(own, lines), groups, n_workers, team)
@@ -54,11 +61,16 @@ def descend_all(
 
 
 def descend(
-    solver: DualDescent | SimplexDescent, k: int, tol: float, max_passes: int, team: Team
+    solver: DualDescent | SimplexDescent,
+    k: int,
+    tol: float,
+    max_passes: int,
+    warm: bool,
+    team: Team,
 ) -> Result:
     """Run stages of sweeps, each ended by an audit of all rows, until the gaps meet `tol`."""
     gaps, met = np.full(k, np.inf), np.zeros(k, bool)
-    goals, limit = np.zeros(k), 2.0
+    goals, limit = np.zeros(k), 0.0 if warm else 2.0
     while True:
         solver.improve(goals, min(max_passes, limit))
         objective, gap = solver.audit()
@@ -68,6 +80,10 @@ def descend(
         if met.all() or solver.passes >= max_passes or team.halted:
             n_iter = np.full(k, min(max_passes, math.ceil(solver.passes)))
             return Result(solver.weights(), gaps, n_iter, met)
-        wanted = AIM * tol * np.maximum(objective - gap, 0)
-        goals = np.where(met, np.inf, np.where(STAGE * gap < 3 * wanted, np.minimum(wanted, gap / 2), STAGE * gap))
+        wanted = 0.7 * tol * np.maximum(objective - gap, 0)
+        goals = np.where(
+            met,
+            np.inf,
+            np.where(STAGE * gap < 3 * wanted, np.minimum(wanted, gap / 2), STAGE * gap),
+        )
         limit = 2 * solver.passes + 4

@@ -1,5 +1,6 @@
 """Choose a method for L2-penalised problems from their shape, and switch when it stalls."""
 
+import os
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -10,15 +11,13 @@ from fastsmo._runtime.threads import one_blas_thread
 from fastsmo._solvers.linear import newton
 from fastsmo._solvers.linear.descent import descend_all
 from fastsmo._solvers.linear.local_rows import LocalRows
-from fastsmo._solvers.linear.problem import Loss, Problems, Result
+from fastsmo._solvers.linear.problem import Loss, Problems, Result, Start
 from fastsmo._solvers.matrix import Matrix
 from fastsmo._types import Floats, Mask
 
-import os
 T = dict(eval(os.environ.get("TUNE", "{}")))
 BATCH_VALUES = 1 << 25  # in the working arrays of the problems that are solved together
 MOST_PASSES = 300  # of coordinate descent, before Newton's method takes over
-Resume = Callable[[Mask, Floats | None, int], Result]  # problems, starting weights, iterations
 
 
 class Settings(NamedTuple):
@@ -26,6 +25,10 @@ class Settings(NamedTuple):
     max_iter: int
     dual: bool | None = None  # whether to begin with coordinate descent; None chooses
     seed: int = 0
+    keep_alpha: bool = False  # for a later warm start
+
+
+Resume = Callable[[Mask, Start | None, Settings], Result]
 
 
 def problems_per_batch(n_rows: int, n_columns: int) -> int:
@@ -49,37 +52,40 @@ def first_widths(loss: Loss, spread: Floats, warm: bool) -> Floats:
     """Where smoothing starts, given the size of each problem's targets."""
     if loss.squared:
         return np.full(len(spread), 0.5)
-    return np.where(spread > 0, spread, 1.0) * (T.get("warm", 0.1) if warm else T.get("width", 2.0))
+    return np.where(spread > 0, spread, 1.0) * (T.get("warm", 0.1) if warm else 2.0)
 
 
 def target_spread(problems: Problems) -> Floats:
     if problems.loss.one_sided:
         return np.ones(len(problems.target))
-    return (np.abs(problems.target) * problems.cost).sum(axis=1) / problems.cost.sum(axis=1)
+    return (np.abs(problems.target) * problems.cost).sum(axis=1) / (
+        problems.cost.sum(axis=1) + 1e-300
+    )
 
 
 def solve(
-    matrix: Matrix, problems: Problems, start: Floats | None, settings: Settings, team: Team
+    matrix: Matrix, problems: Problems, start: Start | None, settings: Settings, team: Team
 ) -> Result:
-    """Minimise |w|^2 / 2 + loss for each problem, from the weights `start` if given."""
+    """Minimise |w|^2 / 2 + loss for each problem."""
     cost = newton_cost(matrix, problems.loss)
-    dual = settings.dual
-    if dual is None:
-        dual = cost > (30 if problems.loss.squared else 60) * (1 if start is None else 3)
-    dual = T.get("dual", dual)
-    if not dual:
-        return by_newton(matrix, problems, start, settings.tol, settings.max_iter, team)
+    dual = cost > 60 if settings.dual is None else settings.dual
+    # Descent can resume only from dual variables.
+    if not dual or (start and start.alpha is None and cost < MOST_PASSES):
+        return by_newton(matrix, problems, start, settings, team)
 
-    # Descent gets about as long as Newton's method would take, and at most half the iterations.
-    passes = int(max(1, min(max(cost, 10), MOST_PASSES, settings.max_iter // 2)))
-    result = descend_all(matrix, problems, settings.tol, passes, settings.seed, team)
+    # It gets about as long as Newton's method would take, and at most half the iterations.
+    passes = int(min(max(cost, 10), MOST_PASSES, settings.max_iter // 2))
+    alpha = start.alpha if start else None
+    # Descent leaves the weights off by the square root of the gap; Newton's last step is exact.
+    tol = settings.tol if settings.tol >= 1e-8 or np.isinf(cost) else 1e-6
+    result = descend_all(matrix, problems, alpha, tol, passes, settings.seed, team)
+    if tol > settings.tol:
+        result.converged[:] = False
     return finish(
         result,
         settings,
         team,
-        lambda rest, W, budget: by_newton(
-            matrix, problems.subset(rest), W, settings.tol, budget, team
-        ),
+        lambda rest, *resumed: by_newton(matrix, problems.subset(rest), *resumed, team),
     )
 
 
@@ -89,17 +95,48 @@ def finish(result: Result, settings: Settings, team: Team, resume: Resume) -> Re
     budget = settings.max_iter - int(result.n_iter.max())
     if rest.any() and budget > 0 and not team.halted:
         close = (result.gap[rest] < 0.5).all()  # or else the weights are worse than none
-        more = resume(rest, result.weights[rest] if close else None, budget)
+        start = Start(result.weights, result.alpha).subset(rest) if close else None
+        more = resume(rest, start, settings._replace(max_iter=budget))
         result.weights[rest], result.gap[rest] = more.weights, more.gap
         result.n_iter[rest] += more.n_iter
         result.converged[rest] = more.converged
+        if result.alpha is not None and more.alpha is not None:
+            result.alpha[rest] = more.alpha
     return result
 
 
 def by_newton(
-    matrix: Matrix, problems: Problems, start: Floats | None, tol: float, max_iter: int, team: Team
+    matrix: Matrix, problems: Problems, start: Start | None, settings: Settings, team: Team
 ) -> Result:
-    W = np.zeros((len(problems.target), matrix.n_columns + 1)) if start is None else start.copy()
-    widths = first_widths(problems.loss, target_spread(problems), start is not None)
+    rows = LocalRows(matrix, problems, team)
     with one_blas_thread():
-        return newton.minimize(LocalRows(matrix, problems, team), W, widths, tol, max_iter, team)
+        if start is None:
+            W, widths = _cold_start(matrix, problems, settings.max_iter, team)
+        else:
+            W = start.weights.copy()
+            widths = first_widths(problems.loss, target_spread(problems), warm=True)
+            if start.alpha is not None and not problems.loss.squared:
+                rows.state.anchor_at(problems.feasible(start.alpha) / (problems.cost + 1e-300))
+        result = newton.minimize(rows, W, widths, settings.tol, settings.max_iter, team)
+    return result._replace(alpha=rows.state.pull * problems.cost) if settings.keep_alpha else result
+
+
+def _cold_start(
+    matrix: Matrix, problems: Problems, max_iter: int, team: Team
+) -> tuple[Floats, Floats]:
+    """Weights and widths to begin with. The first Newton steps are the dearest, since every row
+    is in the band, and need the least accuracy, so they are taken on a sample."""
+    n, d = matrix.n_rows, matrix.n_columns + 1
+    size = n // 8
+    if size < max(1000, 10 * d) or max_iter < 50:
+        widths = first_widths(problems.loss, target_spread(problems), False)
+        return np.zeros((len(problems.target), d)), widths
+    # Golden-ratio jitter keeps rows that repeat with a period from biasing the sample.
+    places = np.arange(size)
+    rows = ((places + places * 0.6180339887498949 % 1) * (n / size)).astype(np.int64)
+    sample = Matrix(matrix.X[rows])
+    sample.bias = matrix.bias
+    part = Problems(problems.loss, problems.target[:, rows], problems.cost[:, rows] * (n / size))
+    W, widths = _cold_start(sample, part, max_iter, team)
+    newton.minimize(LocalRows(sample, part, team), W, widths, 0.01, 4, Team())
+    return W, widths

@@ -9,7 +9,7 @@ from fastsmo._solvers.linear.driver import Settings
 from fastsmo._solvers.linear.lasso import sweep_lasso
 from fastsmo._solvers.linear.local_rows import LocalRows
 from fastsmo._solvers.linear.newton import ROUNDING
-from fastsmo._solvers.linear.problem import Problems, Result
+from fastsmo._solvers.linear.problem import Problems, Result, Start
 from fastsmo._solvers.matrix import Matrix
 from fastsmo._types import Floats, Ints
 
@@ -18,11 +18,11 @@ ONLY, HALF = np.zeros(1, np.int64), np.full(1, 0.5)  # the one live problem, and
 
 
 def solve(
-    matrix: Matrix, problems: Problems, start: Floats | None, settings: Settings, team: Team
+    matrix: Matrix, problems: Problems, start: Start | None, settings: Settings, team: Team
 ) -> Result:
     """Minimise |w|_1 + loss for each problem, from the weights `start` if given."""
     k = len(problems.target)
-    W = np.zeros((k, matrix.n_columns + 1)) if start is None else start.copy()
+    W = np.zeros((k, matrix.n_columns + 1)) if start is None else start.weights.copy()
 
     def solve_one(own: Team, p: int) -> tuple[float, int, bool]:
         return _minimize(LocalRows(matrix, problems.subset(ONLY + p), own), W[p], settings)
@@ -50,6 +50,7 @@ def _minimize(rows: LocalRows, w: Floats, settings: Settings) -> tuple[float, in
         if n_iter:
             team.end_round(gap)
         met = gap <= max(settings.tol / (1 + settings.tol), ROUNDING) or not objective
+        met &= bool(n_iter) or shrink > 1 - 1e-12  # a weight that wants to leave 0 gets its chance
         if met or stuck or n_iter == settings.max_iter or team.halted:
             return max(gap, 0.0) * bool(objective), n_iter, met or (stuck and gap < 1e-7)
         n_iter += 1
@@ -83,7 +84,9 @@ def _working_set(w: Floats, violation: Floats) -> Ints:
     used = w != 0
     wanted = np.flatnonzero(used | (violation > 0))
     size = max(100, 2 * int(used.sum()))
-    need = violation[wanted] + (np.where(used[wanted], np.inf, 0) if size < 1.8 * LARGEST_SET else 0)
+    need = violation[wanted] + (
+        np.where(used[wanted], np.inf, 0) if size < 1.8 * LARGEST_SET else 0
+    )
     return np.sort(wanted[np.argsort(-need, kind="stable")[: min(size, LARGEST_SET)]])
 
 

@@ -52,31 +52,31 @@ class LocalRows:
         afresh = self.n_in_band < self.n_crossed
         for place in afresh.nonzero()[0]:
             factors[place] = self.band_costs(self.moved[place])
+        kept = np.searchsorted(self.moved, live)
         if len(live) < len(self.moved):
-            kept = np.searchsorted(self.moved, live)
             factors, afresh = factors[kept], afresh[kept]
-            self.hessian = None if self.hessian is None else self.hessian[kept]
         if self.hessian is None and len(live) > 1 and (factors == factors[0]).all():
-            self.hessian = self.matrix.outer(factors[:1], self.team).repeat(len(live), axis=0)
-        elif self.hessian is None:
-            self.hessian = self.matrix.outer(factors, self.team)
-        else:
+            self.hessian = _take(self.matrix.outer(factors[:1], self.team), 0 * kept)
+            return self.hessian
+        if self.hessian is not None:
+            if len(live) < len(self.moved):
+                self.hessian = _take(self.hessian, kept)
             self.hessian[afresh] = 0
-            self.hessian += self.matrix.outer(factors, self.team)
+        self.hessian = self.matrix.outer(factors, self.team, onto=self.hessian)
         return self.hessian
 
     def curvature(self, live: Ints) -> tuple[Floats, Callable[[Floats], Floats]]:
-        matrix, team, costs = self.matrix, self.team, self.band_costs(live)
+        costs = self.band_costs(live)
+        return self.matrix.combine(costs, self.team, squared=True), partial(self.product, costs)
 
-        def product(V: Floats) -> Floats:
-            scores = matrix.dots(V, team, where=costs)
-            scores *= costs
-            return matrix.combine(scores, team)
+    def product(self, costs: Floats, V: Floats) -> Floats:
+        scores = self.matrix.dots(V, self.team, where=costs)
+        scores *= costs
+        return self.matrix.combine(scores, self.team)
 
-        return matrix.combine(costs, team, squared=True), product
-
-    def recenter(self, live: Ints) -> None:
+    def recenter(self, live: Ints) -> float:
         self.state.recenter(live)
+        return 0.5
 
     def band_costs(self, lines: Ints | int) -> Floats:
         """The cost of each row where the smoothed loss is curved, and 0 for the others."""
@@ -85,3 +85,9 @@ class LocalRows:
         if not self.problems.loss.squared:
             curved &= (pull < 1) & (pull > -1)
         return self.problems.cost[lines] * curved
+
+
+def _take(hessians: Floats, lines: Ints) -> Floats:
+    """Copy some results of `Matrix.outer` with their padding, so that it can add onto them."""
+    size = hessians.shape[1]
+    return np.asarray(hessians.base)[lines][:, :size, :size]

@@ -18,10 +18,6 @@ from fastsmo._solvers.linear.line_search import find_steps
 from fastsmo._solvers.linear.problem import Result
 from fastsmo._types import Floats, Ints
 
-import os
-T = dict(eval(os.environ.get("TUNE", "{}")))
-NARROWING = T.get("narrow", 0.25)
-SETTLED = T.get("settled", 1.0)
 LARGEST_HESSIAN = 2500  # columns; beyond it, or when told to, directions come from CG
 ROUNDING = 1e-13  # relative gaps below this mean nothing
 
@@ -49,8 +45,9 @@ class RowSums(Protocol):
     def curvature(self, live: Ints) -> tuple[Floats, Callable[[Floats], Floats]]:
         """The Hessians' diagonals, and their products with a vector each."""
 
-    def recenter(self, live: Ints) -> None:
-        """Take a proximal step, if that is supported."""
+    def recenter(self, live: Ints) -> float:
+        """Center the bands on the present dual point, if the rows can remember it, and return
+        the factor to narrow them by. That is a proximal step, which needs less narrowing."""
 
 
 def minimize(
@@ -65,7 +62,7 @@ def minimize(
     """Improve W in place, and narrow `widths`, until each relative gap is at most `tol`."""
     k = len(W)
     result = Result(W, np.full(k, np.inf), np.zeros(k, np.int64), np.zeros(k, bool))
-    all_widths, narrowest = widths, 1e-6 * widths
+    all_widths, narrowest = widths, 1e-13 * widths
     live, W, widths = np.arange(k), W.copy(), widths.copy()
     idle, steps, estimate = np.zeros(k), None, np.full(k, np.inf)
     tol = max(tol, ROUNDING / 100)
@@ -103,13 +100,11 @@ def minimize(
         W = W + steps[:, None] * D
 
         estimate = (row_gap + descent) / objective
-        narrow = (row_gap > 0.6 * tol * objective) & (SETTLED * row_gap > descent)
+        narrow = (row_gap > 0.6 * tol * objective) & (row_gap > descent)
         idle = np.where(narrow | (descent * steps > 1e-15 * objective), 0, idle + 1)
         if narrow.any():
-            if (thin := narrow & (widths < narrowest[live])).any():
-                rows.recenter(live[thin])
-                idle[thin & (widths < 1e-8 * narrowest[live])] = 3
-            widths = np.where(narrow, NARROWING * widths, widths)
+            widths = np.where(narrow, rows.recenter(live[narrow]) * widths, widths)
+            idle[widths < narrowest[live]] = 3
     return result
 
 

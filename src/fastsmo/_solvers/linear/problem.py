@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from fastsmo._types import Floats, Ints, Mask
 
 
@@ -23,9 +25,24 @@ class Problems(NamedTuple):
     def subset(self, lines: Ints | Mask) -> "Problems":
         return Problems(self.loss, self.target[lines], self.cost[lines])
 
+    def feasible(self, alpha: Floats) -> Floats:
+        """The nearest dual variables that these problems allow."""
+        limit = np.where(self.cost > 0, np.inf, 0) if self.loss.squared else self.cost
+        alpha = np.clip(alpha, -limit, limit)
+        return alpha * (alpha * self.target > 0) if self.loss.one_sided else alpha
+
 
 class Result(NamedTuple):
     weights: Floats  # (problem, column); the last column goes with the bias
     gap: Floats  # each problem's duality gap over its objective
     n_iter: Ints
     converged: Mask
+    alpha: Floats | None = None  # the dual variables, (problem, row), if they were kept
+
+
+class Start(NamedTuple):
+    weights: Floats
+    alpha: Floats | None = None
+
+    def subset(self, lines: Ints | Mask | slice) -> "Start":
+        return Start(self.weights[lines], None if self.alpha is None else self.alpha[lines])

@@ -53,9 +53,13 @@ cdef class SmoothedLoss:
         """Center these problems' bands on their present dual variables: a proximal step, which
         removes the error of smoothing without a narrower band."""
         if self.anchor is None:
-            self.anchor = np.zeros_like(self.pull)
-            self.first.anchor = <double*>address(self.anchor)
-        self.anchor[lines] = self.pull[lines]
+            self.anchor_at(0.0)
+        for line in lines:
+            self.anchor[line] = self.pull[line]
+
+    def anchor_at(self, pulls):
+        self.anchor = np.full_like(self.pull, pulls)
+        self.first.anchor = <double*>address(self.anchor)
 
     def advance(self, live, steps, widths):
         """Step along `change`. Return, a line each: the true losses, the rows' shares of the

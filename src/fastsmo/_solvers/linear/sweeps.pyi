@@ -1,7 +1,7 @@
 from fastsmo._runtime.team import Team
 from fastsmo._solvers.linear.problem import Problems
 from fastsmo._solvers.matrix import Matrix
-from fastsmo._types import Floats, Ints
+from fastsmo._types import Floats
 
 GROUP_SIZE: int
 
@@ -10,21 +10,8 @@ class DualDescent:
     def __init__(
         self, matrix: Matrix, problems: Problems, squared_norms: Floats, seed: int, team: Team
     ) -> None: ...
+    def start_from(self, alpha: Floats) -> None: ...
+    def alpha(self) -> Floats: ...
     def weights(self) -> Floats: ...
     def improve(self, goals: Floats, max_passes: float) -> None: ...
     def audit(self) -> Floats: ...
-
-def padded_length(n_columns: int) -> int: ...
-def stream_rows(
-    matrix: Matrix,
-    labels: Ints,
-    cost: Floats,
-    positive: Ints,
-    weights: Floats,
-    sums: Floats | None,
-    intercepts: Floats,
-    scalars: Floats,
-    schedule: tuple[float, float, float, float],
-    seed: int | None,
-    team: Team,
-) -> None: ...

@@ -1,20 +1,18 @@
-"""The state of row-by-row solvers between their passes over the data."""
+"""The state of dual coordinate descent between its passes over the data."""
 cimport cython
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 import numpy as np
 
 from fastsmo._arithmetic.dispatch cimport table_for
-from fastsmo._arithmetic.table cimport GROUP, Descent, Loss, Stream
+from fastsmo._arithmetic.table cimport GROUP, Descent, Loss
 from fastsmo._runtime.scratch cimport Scratch, address, round_up
 from fastsmo._runtime.team cimport Team
 from fastsmo._solvers.matrix cimport Matrix
 
 GROUP_SIZE = GROUP
-import os
-T = dict(eval(os.environ.get("TUNE", "{}")))
-cdef double PATIENCE = T.get("patience", 0.5)
+cdef double PATIENCE = 0.1       # of the last sweep's largest violation
 
 
 @cython.final
@@ -48,7 +46,8 @@ cdef class DualDescent:
         self.stride = round_up(matrix.n_columns + 1, GROUP)
         state.weights = <double*>self.scratch.take(
             8 * (self.stride + 1) * (GROUP if state.interleaved else k) + 64, True)
-        state.alpha = <double*>self.scratch.take(8 * n * k, True)
+        self.arrays.append(np.zeros((n, k)))
+        state.alpha = <double*>address(self.arrays[3])
         state.order = <int64_t*>self.scratch.take(8 * n)
         state.awake = <uint8_t*>self.scratch.take(n)
         self.usable = <uint8_t*>self.scratch.take(n, True)
@@ -60,15 +59,29 @@ cdef class DualDescent:
         self.unfinished = (1 << k) - 1
         self.wake()
 
+    def start_from(self, alpha):
+        """Begin at these feasible dual variables, (problem, row)."""
+        cdef const double[:, :] W = self.matrix.combine(alpha, self.team)
+        cdef int64_t p, j
+        self.alpha()[...] = alpha
+        for p in range(self.state.n_problems):
+            for j in range(self.matrix.n_columns + 1):
+                self.weight(p, j)[0] = W[p, j]
+
+    def alpha(self):
+        return self.arrays[3].T
+
+    cdef inline double* weight(self, int64_t p, int64_t j) noexcept:
+        return self.state.weights + (
+            j * GROUP + p if self.state.interleaved else p * self.stride + j)
+
     def weights(self):
         cdef int64_t p, j, k = self.state.n_problems, length = self.matrix.n_columns + 1
-        cdef int64_t across = 1 if self.state.interleaved else self.stride
-        cdef int64_t along = GROUP if self.state.interleaved else 1
         W = np.empty((k, length))
         cdef double[:, ::1] out = W
         for j in range(length):
             for p in range(k):
-                out[p, j] = self.state.weights[p * across + j * along]
+                out[p, j] = self.weight(p, j)[0]
         return W
 
     def improve(self, const double[::1] goals, double max_passes):
@@ -106,8 +119,7 @@ cdef class DualDescent:
         cdef int64_t j
         for j in range(self.matrix.n_columns + 1):
             for p in range(k):
-                objectives[p] += 0.5 * self.state.weights[
-                    j * GROUP + p if self.state.interleaved else p * self.stride + j] ** 2
+                objectives[p] += 0.5 * self.weight(p, j)[0] ** 2
         return out
 
     cdef void wake(self) noexcept nogil:
@@ -119,7 +131,7 @@ cdef class DualDescent:
 
     cdef int sweep(self) except -1 nogil:
         cdef Descent* state = &self.state
-        cdef int64_t p, begin = 0, kept = 0, length = rows_between_polls(self.matrix)
+        cdef int64_t p, begin = 0, kept = 0, length = self.matrix.rows_between_polls()
         for p in range(GROUP):
             state.violation[p] = state.gap[p] = state.total_loss[p] = 0
         while begin < state.n_awake:
@@ -130,54 +142,3 @@ cdef class DualDescent:
         self.passes += (state.n_awake + 1.0) / (self.matrix.n_rows + 1.0)
         state.n_awake = kept
         return 0
-
-
-cdef inline int64_t rows_between_polls(Matrix matrix) noexcept nogil:
-    return 1 + <int64_t>(1e7 / matrix.row_cycles())
-
-
-def padded_length(int64_t n_columns):
-    """The length of the weight vectors that `stream_rows` takes."""
-    return round_up(n_columns + 1, GROUP)
-
-
-def stream_rows(Matrix matrix not None, const int32_t[::1] labels, const double[::1] cost,
-                const int32_t[::1] positive, double[:, ::1] weights, double[:, ::1] sums,
-                double[:, ::1] intercepts, double[::1] scalars, schedule, seed, Team team):
-    """Take a subgradient step per row with a cost, in place, for up to GROUP_SIZE problems.
-
-    `intercepts` holds the intercepts and their weighted sums; `scalars` the weights' scale,
-    the sums' scale, and the steps so far. `sums` may be None; so may `seed`, for no shuffle.
-    """
-    cdef int64_t p, i, count = 0, k = positive.shape[0], n = matrix.n_rows
-    cdef int64_t length = padded_length(matrix.n_columns)
-    if not (0 < k <= GROUP and labels.shape[0] == cost.shape[0] == n and scalars.shape[0] == 3
-            and weights.shape[0] == intercepts.shape[1] == k and intercepts.shape[0] == 2
-            and weights.shape[1] == length
-            and (sums is None or (sums.shape[0] == k and sums.shape[1] == length))):
-        raise ValueError("The model's arrays do not match the data.")
-    cdef Stream state
-    state.n_problems, state.labels, state.cost = k, &labels[0], &cost[0]
-    for p in range(k):
-        state.positive[p] = positive[p]
-    state.weights = &weights[0, 0]
-    state.sums = NULL if sums is None else &sums[0, 0]
-    state.intercepts, state.intercept_sums = &intercepts[0, 0], &intercepts[1, 0]
-    state.scale, state.sum_scale, state.steps = scalars[0], scalars[1], scalars[2]
-    state.alpha, state.rate, state.decay, state.intercept_rate = schedule
-    cdef Scratch scratch = Scratch()
-    cdef int64_t* order = <int64_t*>scratch.take(8 * n + 8)
-    cdef bint shuffled = seed is not None
-    cdef uint64_t random = seed or 0
-    with nogil:
-        for i in range(n):
-            order[count] = i
-            count += cost[i] > 0
-        if shuffled:
-            table_for(False).shuffle(order, count, &random)
-        i, length = 0, rows_between_polls(matrix)
-        while i < count:
-            table_for(False).stream(&matrix.rows, &state, order + i, min(length, count - i))
-            i += length
-            team.poll()
-    scalars[0], scalars[1], scalars[2] = state.scale, state.sum_scale, state.steps

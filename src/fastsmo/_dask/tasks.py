@@ -1,0 +1,107 @@
+"""What runs on the workers: the in-memory sums, over one block of rows."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastsmo._estimators import inputs
+from fastsmo._runtime.team import Team
+from fastsmo._solvers.linear import driver
+from fastsmo._solvers.linear.local_rows import LocalRows
+from fastsmo._solvers.linear.newton import Terms
+from fastsmo._solvers.linear.problem import Problems
+from fastsmo._solvers.matrix import Matrix
+from fastsmo._types import Data, Floats
+
+STEP_GRID = np.concatenate([[0], np.geomspace(4.0**-12, 4.0**-3, 10), 2.0 ** np.arange(-5, 3)])
+
+
+class Summary(NamedTuple):
+    weight: float
+    least_weight: float
+    target_size: float  # the weighted sum of |target|
+    classes: Any
+    class_totals: Floats
+
+
+class Block:
+    """Results have a line per problem."""
+
+    def __init__(self, matrix: Matrix, problems: Problems) -> None:
+        self.matrix, self.problems = matrix, problems
+        self.live = np.arange(len(problems.target))
+
+    def rough_solution(self) -> Floats:
+        return driver.solve(
+            self.matrix, self.problems, None, driver.Settings(0.01, 50), Team()
+        ).weights
+
+    def _at(self, W: Floats, widths: Floats) -> tuple[LocalRows, Terms]:
+        rows = LocalRows(self.matrix, self.problems, Team())
+        return rows, rows.move(self.live, W, widths, None)
+
+    def terms(self, W: Floats, widths: Floats, diagonal: bool) -> Floats:
+        """Newton's terms, then the Hessian's diagonal or its upper triangle."""
+        rows, terms = self._at(W, widths)
+        if diagonal:
+            second = rows.curvature(self.live)[0]
+        else:
+            second = rows.hessians(self.live)[:, *np.triu_indices(W.shape[1])]
+        return np.column_stack([*terms, second])
+
+    def slopes(self, W: Floats, D: Floats, widths: Floats) -> Floats:
+        rows = LocalRows(self.matrix, self.problems, Team())
+        rows.place(W)
+        slopes = rows.line(self.live, W, D, widths)
+        return np.column_stack([slopes(np.full(len(W), step))[0] for step in STEP_GRID])
+
+    def product(self, W: Floats, V: Floats, widths: Floats) -> Floats:
+        rows = LocalRows(self.matrix, self.problems, Team())
+        rows.place(W)
+        rows.state.advance(self.live, np.zeros(len(W)), widths)
+        return rows.product(rows.band_costs(self.live), V)
+
+
+class BlockReader(NamedTuple):
+    estimator_class: type
+    bias: float
+    labelled: bool
+    classes: Any = None
+
+    def summarise(self, X: Data, y: Data, sample_weight: Data = None) -> Any:
+        """Check a block. The result is a 1 x 1 array with its Summary, or None if it is empty."""
+        result = np.empty((1, 1), object)
+        if n := X.shape[0]:
+            estimator = self.estimator_class()
+            inputs.read_training_matrix(estimator, X, Team())
+            given = inputs.read_raw_weights(sample_weight, n)
+            weights = np.maximum(given, 0)
+            if self.labelled:
+                classes, labels = inputs.read_labels(estimator, y, n)
+                sizes = weights.sum(), classes, np.bincount(labels, weights)
+            else:
+                sizes = (
+                    (weights * abs(inputs.read_targets(estimator, y, n))).sum(),
+                    None,
+                    weights[:0],
+                )
+            result[0, 0] = Summary(weights.sum(), given.min(), *sizes)
+        return result
+
+    def apply(
+        self,
+        action: Callable[[Block], Floats],
+        task: Any,
+        length: int,
+        X: Data,
+        y: Data,
+        sample_weight: Data = None,
+    ) -> Floats:
+        if not X.shape[0]:
+            return np.zeros((1, length))
+        matrix = inputs.read_matrix(self.estimator_class(), X, reset=True)
+        matrix.bias = self.bias
+        y = self.classes.searchsorted(y) if self.labelled else np.asarray(y, np.float64)
+        weights = np.maximum(inputs.read_raw_weights(sample_weight, matrix.n_rows), 0)
+        return action(Block(matrix, task.problems(y, weights))).reshape(1, length)

@@ -1,0 +1,230 @@
+"""SGDSVC."""
+
+import copy
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.callback import with_callbacks
+from sklearn.exceptions import ConvergenceWarning
+
+from fastsmo._estimators import inputs
+from fastsmo._estimators import parameters as rules
+from fastsmo._estimators.base import public
+from fastsmo._estimators.docstrings import with_shared_entries
+from fastsmo._estimators.linear_base import LinearClassifier
+from fastsmo._runtime.team import Team
+from fastsmo._runtime.warn import warn
+from fastsmo._solvers.linear.stochastic import Batch, Stream
+from fastsmo._types import Data
+
+
+@public
+@with_shared_entries
+class SGDSVC(LinearClassifier):
+    """A linear SVM trained by stochastic subgradient steps, in memory or on a stream.
+
+    It minimises the mean of weight * hinge loss, plus ``alpha * |w|^2 / 2``. The intercept is not
+    penalised. With more than two classes, each is set against the rest.
+
+    Parameters
+    ----------
+    alpha : float, default=1e-4
+        The weight of the penalty; it plays the part of 1 / (C * n_samples).
+    learning_rate : 'auto' or float, default='auto'
+        A float is a constant step size. 'auto' starts from the size of the rows, and decays.
+    average : bool, default=True
+        Whether the model is the average of the steps, later ones counting more, or the last.
+    shuffle : bool, default=True
+        Whether to visit the rows of each pass or batch in random order.
+    fit_intercept : bool, default=True
+    max_iter : int, default=1000
+        The most passes that `fit` makes.
+    tol : float or None, default=1e-2
+        `fit` stops once a pass changes the objective by less than this share of it. None makes
+        exactly `max_iter` passes.
+    random_state : int or RandomState, default=None
+        Seeds the shuffling. None gives a fixed order.
+    {class_weight}
+    {running}
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    coef_ : ndarray of shape (n_classes, n_features), or (1, n_features) for two classes
+    intercept_ : ndarray of shape (n_classes,) or (1,)
+    n_iter_ : int
+        The passes that the last call made.
+    t_ : int
+        The steps taken so far.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+
+    Examples
+    --------
+    >>> from fastsmo import SGDSVC
+    >>> model = SGDSVC()
+    >>> for X, y in [([[-2], [2]], [0, 1]), ([[3], [-1]], [1, 0])]:
+    ...     model = model.partial_fit(X, y, classes=[0, 1])
+    >>> model.predict([[5]]).tolist()
+    [1]
+    """
+
+    _rules: ClassVar = {
+        "alpha": rules.NOT_NEGATIVE,
+        "learning_rate": rules.either(rules.one_of("auto"), rules.POSITIVE),
+        "average": rules.BOOLEAN,
+        "shuffle": rules.BOOLEAN,
+        "fit_intercept": rules.BOOLEAN,
+        "max_iter": rules.integer(1),
+        "tol": rules.either(rules.NONE, rules.POSITIVE),
+        "class_weight": rules.CLASS_WEIGHT,
+        "random_state": rules.RANDOM_STATE,
+    } | rules.RUNNING
+
+    def __init__(
+        self,
+        *,
+        alpha: float = 1e-4,
+        learning_rate: str | float = "auto",
+        average: bool = True,
+        shuffle: bool = True,
+        fit_intercept: bool = True,
+        max_iter: int = 1000,
+        tol: float | None = 1e-2,
+        class_weight: Any = None,
+        verbose: bool | int = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        warm_start: bool = False,
+    ) -> None:
+        self.alpha = alpha
+        self.learning_rate = learning_rate
+        self.average = average
+        self.shuffle = shuffle
+        self.fit_intercept = fit_intercept
+        self.max_iter = max_iter
+        self.tol = tol
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.warm_start = warm_start
+
+    @with_callbacks
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Make passes over the rows until the objective settles.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+
+        Returns
+        -------
+        self : object
+        """
+        with self._fitting(X, y, sample_weight) as team:
+            matrix = inputs.read_training_matrix(self, X, team)
+            classes, labels = inputs.read_labels(self, y, matrix.n_rows)
+            inputs.require_two_classes(classes)
+            weights = inputs.read_weights(sample_weight, matrix.n_rows)
+            totals = np.bincount(labels, weights)
+            factors = inputs.weigh_classes(self.class_weight, classes, totals)
+            inputs.require_two_weighted_classes(factors * totals)
+            resume = (
+                self.warm_start
+                and self.__sklearn_is_fitted__()
+                and np.array_equal(classes, self.classes_)
+                and self.coef_.shape[1] == matrix.n_columns
+            )
+            self.classes_ = classes
+            stream = self._open_stream(matrix.n_columns, resume, team)
+            batch = Batch(matrix, labels.astype(np.int32), weights * factors[labels])
+            self._publish(stream, self._make_passes(stream, batch, team))
+        return self
+
+    def _make_passes(self, stream: Stream, batch: Batch, team: Team) -> int:
+        last = change = np.inf
+        for n_iter in range(1, self.max_iter + 1):
+            stream.feed(batch)
+            if self.tol is not None or team.on_round:
+                objective = stream.objective(batch)
+                # Scaled up on few rows, where one short pass says little about the next.
+                change = abs(last - objective) / (objective + 1e-3) * max(1, 2000 / len(batch.cost))
+                last = objective
+                team.end_round(min(change, 1.0))
+            if team.halted or (self.tol is not None and change < self.tol):
+                return n_iter
+        if self.tol is not None:
+            warn(
+                f"SGDSVC was still changing after max_iter={self.max_iter} passes. Raise max_iter "
+                "or tol, or scale the features.",
+                ConvergenceWarning,
+            )
+        return self.max_iter
+
+    @with_callbacks
+    def partial_fit(
+        self, X: Data, y: Data, classes: Data = None, sample_weight: Data = None
+    ) -> Self:
+        """Make one pass over a batch. A batch that raises leaves the model as it was.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        classes : array-like of shape (n_classes,), default=None
+            Every label that the stream will hold. Needed on the first call only.
+        sample_weight : array-like of shape (n_samples,), default=None
+
+        Returns
+        -------
+        self : object
+        """
+        with self._fitting(X, y, sample_weight) as team:
+            resume = self.__sklearn_is_fitted__()
+            self._declare_classes(classes, resume)
+            matrix = inputs.read_training_matrix(self, X, team, reset=not resume)
+            seen, labels = inputs.read_labels(self, y, matrix.n_rows)
+            if unknown := set(seen.tolist()) - set(self.classes_.tolist()):
+                raise ValueError(f"y holds labels that are not among `classes`: {sorted(unknown)}.")
+            labels = self.classes_.searchsorted(seen).astype(np.int32)[labels]
+            cost = inputs.read_weights(sample_weight, matrix.n_rows, may_all_vanish=True)
+            if isinstance(self.class_weight, str):
+                raise ValueError(
+                    "class_weight='balanced' needs all the labels, which partial_fit never has. "
+                    "Pass a dict, for instance from compute_class_weight on a sample."
+                )
+            cost *= inputs.weigh_classes(self.class_weight, self.classes_, np.empty(0))[labels]
+            stream = self._open_stream(matrix.n_columns, resume, team)
+            stream.feed(Batch(matrix, labels, cost))
+            self._publish(stream, 1)
+        return self
+
+    def _declare_classes(self, classes: Data, resume: bool) -> None:
+        if not resume:
+            if classes is None:
+                raise ValueError("classes must be passed on the first call to partial_fit.")
+            self.classes_ = inputs.read_labels(self, classes, len(classes))[0]
+            inputs.require_two_classes(self.classes_)
+        elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
+            raise ValueError(
+                f"`classes={classes!r}` is not the same as on the first call: {self.classes_!r}."
+            )
+
+    def _open_stream(self, n_columns: int, resume: bool, team: Team) -> Stream:
+        if resume:
+            state = copy.deepcopy(self._state)
+        else:
+            state = Stream.new_state(len(self.classes_), n_columns, rules.seed(self.random_state))
+        rate = None if self.learning_rate == "auto" else float(self.learning_rate)
+        return Stream(state, self.alpha, rate, self.average, self.shuffle, self.fit_intercept, team)
+
+    def _publish(self, stream: Stream, n_iter: int) -> None:
+        self.coef_, self.intercept_ = stream.model()
+        self._state: dict[str, Any] = stream.state
+        self.n_iter_, self.t_ = n_iter, stream.steps
+
+    def _path_can_warm_start(self) -> bool:
+        return False
