@@ -1,0 +1,95 @@
+"""Decision values are within tol / 2 of the model's, whatever batch a row comes in."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+from oracles import decision_values, dense, outputs
+from samples import KERNEL_MODELS, LINEAR_MODELS, blobs, each, fitted, problem, sparse_blobs
+from sklearn.base import clone
+
+from fastsmo import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+
+OVO = {"decision_function_shape": "ovo"}
+SPARSE = {"make": sparse_blobs}
+FITS = {
+    "rbf": (SVC(), {}),
+    "large C": (SVC(C=300, gamma=1), {}),
+    "fine tol": (SVC(tol=1e-8), {}),
+    "poly": (SVC(kernel="poly", coef0=1), {}),
+    "sigmoid": (SVC(kernel="sigmoid"), {}),
+    "linear": (SVC(kernel="linear", **OVO), {"k": 3}),
+    "many features": (SVC(), {"d": 200}),
+    "several classes": (NuSVC(**OVO), {"k": 5}),
+    "sparse": (SVC(**OVO), {"k": 3, **SPARSE}),
+    "sparse linear": (SVC(kernel="linear"), SPARSE),
+    "sparse linear with three classes": (SVC(kernel="linear", **OVO), {"k": 3, **SPARSE}),
+    "very wide sparse": (SVC(gamma=0.1), {"d": 2**40, "per_row": 3, **SPARSE}),
+    "regression": (SVR(C=10), {}),
+    "nu regression": (NuSVR(kernel="poly"), {}),
+    "one class": (OneClassSVM(), {}),
+}
+
+
+@pytest.fixture(scope="module", params=FITS)
+def trained(request):
+    """A model large enough to predict in float32, its rows, and queries both near and far."""
+    model, shape = FITS[request.param]
+    X, y = problem(model, 1100, **shape)
+    queries, factors = X[:300].copy(), np.resize([1, 0.9, -1, 3, 0, 1.1, 30], 300)
+    if sp.issparse(X):
+        queries.data *= factors.repeat(np.diff(queries.indptr))
+    else:
+        queries *= factors[:, None]
+    return clone(model).fit(X, y), X, queries
+
+
+def test_values_are_within_half_of_tol(trained):
+    model, X, queries = trained
+    got = outputs(model, queries).reshape(300, -1)
+    assert_allclose(got, decision_values(model, queries, X), rtol=0, atol=model.tol / 2)
+
+
+def test_a_rows_value_does_not_depend_on_its_batch(trained):
+    model, _, queries = trained
+    whole = outputs(model, queries)
+    for rows in [[0], [6], [299], [3, 1, 2], np.arange(5, 42), np.arange(300)[::-1]]:
+        assert_array_equal(outputs(model, queries[rows]), whole[rows])
+
+
+def test_more_values_than_are_held_at_once():
+    X, y = blobs(200, k=40)
+    model = SVC(**OVO).fit(X, y)
+    want = np.tile(model.decision_function(X), (8, 1))
+    assert_array_equal(model.decision_function(np.tile(X, (8, 1))), want)
+
+
+@each(KERNEL_MODELS)
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_a_sparse_model_accepts_dense_rows(Model, kernel):
+    X, y = problem(Model, k=3, **SPARSE)
+    model = Model(kernel=kernel).fit(X, y)
+    assert_allclose(outputs(model, X.toarray()), outputs(model, X), atol=1e-12)
+
+
+@each(KERNEL_MODELS)
+def test_a_dense_model_refuses_sparse_rows(Model):
+    model, X = fitted(Model)
+    with pytest.raises(ValueError, match="trained on dense data"):
+        model.predict(sp.csr_array(X))
+
+
+@each(LINEAR_MODELS)
+@pytest.mark.parametrize("layout", [dense, sp.csr_array, lambda X: np.float32(dense(X))])
+def test_linear_scores(Model, layout):
+    X, y = problem(Model, 700, k=11, **SPARSE)
+    model, queries = Model().fit(X, y), layout(X)
+    want = dense(queries) @ model.coef_.T + model.intercept_
+    assert_allclose(outputs(model, queries), want, atol=1e-12)
+
+
+def test_one_class_outputs_agree():
+    model, X = fitted(OneClassSVM, nu=0.2)
+    values = model.decision_function(X)
+    assert_array_equal(model.predict(X), np.where(values > 0, 1, -1))
+    assert_allclose(model.score_samples(X), values + model.offset_)
