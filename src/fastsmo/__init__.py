@@ -2,7 +2,34 @@
 
 from fastsmo._config import __version__, show_config
 from fastsmo._estimators.linear import LinearSVC, LinearSVR, l1_min_c
+from fastsmo._estimators.sgd import SGDSVC
 from fastsmo._estimators.svc import SVC, NuSVC
 from fastsmo._estimators.svr import SVR, NuSVR, OneClassSVM
+from fastsmo._inspection.c_gamma_display import CGammaDisplay
+from fastsmo._inspection.c_path_display import CPathDisplay
+from fastsmo._inspection.margin import Margin
+from fastsmo._inspection.margin_display import MarginDisplay
+from fastsmo._inspection.report import margin_report
+from fastsmo._inspection.table import MarginReport
+from fastsmo._search.path_search import PathSearchCV
 
-__all__ = ["SVC", "SVR", "LinearSVC", "LinearSVR", "NuSVC", "NuSVR", "OneClassSVM", "__version__", "l1_min_c", "show_config"]
+__all__ = [
+    "SGDSVC",
+    "SVC",
+    "SVR",
+    "CGammaDisplay",
+    "CPathDisplay",
+    "LinearSVC",
+    "LinearSVR",
+    "Margin",
+    "MarginDisplay",
+    "MarginReport",
+    "NuSVC",
+    "NuSVR",
+    "OneClassSVM",
+    "PathSearchCV",
+    "__version__",
+    "l1_min_c",
+    "margin_report",
+    "show_config",
+]

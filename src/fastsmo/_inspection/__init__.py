@@ -1,0 +1,1 @@
+"""Looking at fitted models: the margin report and the plots."""
