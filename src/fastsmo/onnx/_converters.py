@@ -1,0 +1,161 @@
+"""Give each estimator the outputs that skl2onnx gives its scikit-learn namesake."""
+
+from typing import Any
+
+import numpy as np
+from skl2onnx import update_registered_converter
+from skl2onnx._parse import _parse_sklearn, _parse_sklearn_classifier
+from skl2onnx.common.data_types import Int64TensorType, StringTensorType
+from skl2onnx.common.utils_classifier import get_label_classes
+from sklearn.base import is_classifier, is_outlier_detector
+from sklearn.utils.validation import check_is_fitted
+
+import fastsmo
+from fastsmo._estimators.base import Estimator
+from fastsmo._estimators.kernel_classifiers import KernelClassifier
+from fastsmo._estimators.kernel_data import is_built_in
+from fastsmo._inspection.models import best_estimator_of
+from fastsmo.onnx import _voting
+from fastsmo.onnx._graph import Graph
+from fastsmo.onnx._values import decision_values
+
+CLASSIFIER_OPTIONS = {
+    "zipmap": [True, False, "columns"],
+    "nocl": [True, False],
+    "output_class_labels": [False, True],
+    "raw_scores": [True, False],
+}
+
+
+def register_all() -> None:
+    """skl2onnx looks converters up by exact class, so each class needs an entry."""
+    for name in fastsmo.__all__:
+        cls, alias = getattr(fastsmo, name), f"Fastsmo{name}"
+        if not (isinstance(cls, type) and issubclass(cls, Estimator)):
+            continue
+        if is_classifier(cls()):
+            extras = {"parser": _parse_classifier, "options": CLASSIFIER_OPTIONS}
+            update_registered_converter(
+                cls, alias, _shape_classifier, _convert_classifier, **extras
+            )
+        else:
+            update_registered_converter(cls, alias, _shape_column, _convert_column)
+    # Its parser puts the best model in its place, so the two functions are never reached.
+    extras = {"parser": _parse_search, "options": CLASSIFIER_OPTIONS}
+    update_registered_converter(
+        fastsmo.PathSearchCV, "FastsmoPathSearchCV", _shape_column, _convert_column, **extras
+    )
+
+
+def _parse_search(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> Any:
+    best = best_estimator_of(model)
+    if is_classifier(best):
+        scope.add_options(id(best), scope.get_options(model))
+    return _parse_sklearn(scope, best, inputs, custom_parsers)
+
+
+def _parse_classifier(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> Any:
+    check_is_fitted(model)
+    # skl2onnx keys the scores by class whenever `probability` is true, as 'deprecated' is.
+    if not getattr(model, "probability", False) or _has_pair_columns(model):
+        scope.add_options(id(model), {"zipmap": False})
+    return _parse_sklearn_classifier(scope, model, inputs, custom_parsers)
+
+
+def _check_exportable(operator: Any) -> None:
+    model = operator.raw_operator
+    check_is_fitted(model)
+    if not is_built_in(getattr(model, "kernel", "linear")):
+        raise ValueError(
+            f"This {type(model).__name__} cannot be exported to ONNX, because its kernel is "
+            f"{'callable' if callable(model.kernel) else 'precomputed'}. Use 'linear', 'poly', "
+            "'rbf' or 'sigmoid'."
+        )
+    shape = operator.inputs[0].type.shape
+    if len(operator.inputs) > 1:
+        raise ValueError(
+            f"{type(model).__name__} takes one input; got {len(operator.inputs)}. Give to_onnx an "
+            "array, or join a frame's columns with a ColumnTransformer."
+        )
+    if len(shape) == 2 and isinstance(shape[1], int) and shape[1] != model.n_features_in_:
+        raise ValueError(
+            f"The input has {shape[1]} features, but {type(model).__name__} is expecting "
+            f"{model.n_features_in_}."
+        )
+
+
+def _shape_column(operator: Any) -> None:
+    """Regressors give one column, and OneClassSVM two: its labels and its scores."""
+    _check_exportable(operator)
+    for output in operator.outputs:
+        output.type.shape = [operator.inputs[0].get_first_dimension(), 1]
+
+
+def _convert_column(scope: Any, operator: Any, container: Any) -> None:
+    graph = Graph(scope, operator, container)
+    values = decision_values(graph, operator.raw_operator)
+    graph.publish(values, operator.outputs[-1])
+    if is_outlier_detector(operator.raw_operator):
+        graph.publish(graph("Where", graph("Greater", values, 0.0), 1, -1), operator.outputs[0])
+
+
+def _shape_classifier(operator: Any) -> None:
+    _check_exportable(operator)
+    model, scope = operator.raw_operator, operator.scope_inst
+    n_rows, k = operator.inputs[0].get_first_dimension(), len(model.classes_)
+    are_names = isinstance(get_label_classes(scope, model)[0], str)
+    operator.outputs[0].set_type((StringTensorType if are_names else Int64TensorType)([n_rows]))
+    n_columns = len(_binary_signs(scope, model)) if k == 2 else k
+    operator.outputs[1].type.shape = [
+        n_rows,
+        k * (k - 1) // 2 if _has_pair_columns(model) else n_columns,
+    ]
+
+
+def _convert_classifier(scope: Any, operator: Any, container: Any) -> None:
+    graph, model = Graph(scope, operator, container), operator.raw_operator
+    k, by_pairs = len(model.classes_), isinstance(model, KernelClassifier)
+    scores = ranking = values = decision_values(graph, model)
+    if by_pairs:
+        ranking = _voting.votes(graph, values, k)
+    elif k == 2:
+        ranking = graph("Mul", values, [-1.0, 1.0])
+    if k == 2:
+        scores = graph(
+            "Mul", values, np.multiply(_binary_signs(scope, model), -1.0 if by_pairs else 1.0)
+        )
+    elif by_pairs and model.decision_function_shape == "ovr":
+        scores = _voting.one_vs_rest_scores(graph, values, k)
+        ranking = scores if model.break_ties else ranking
+    if hasattr(model, "predict_proba") and not _wants_raw_scores(scope, model):
+        scores = _voting.probabilities(graph, values, model)
+
+    classes = get_label_classes(scope, model)
+    classes = classes if isinstance(classes[0], str) else classes.astype(np.int64)
+    winners = graph("ArgMax", ranking, axis=1, keepdims=0)
+    graph.publish(graph("Gather", classes, winners, axis=0), operator.outputs[0])
+    graph.publish(scores, operator.outputs[1])
+
+
+def _wants_raw_scores(scope: Any, model: Any) -> bool:
+    return bool(scope.get_options(model, {"raw_scores": False})["raw_scores"])
+
+
+def _has_pair_columns(model: Any) -> bool:
+    by_pairs = getattr(model, "decision_function_shape", "ovr") == "ovo"
+    return by_pairs and len(model.classes_) > 2 and not hasattr(model, "predict_proba")
+
+
+def _binary_signs(scope: Any, model: Any) -> list[float]:
+    """What multiplies a two-class `decision_function` in each column of the scores."""
+    # The converters of ensembles read the second column as the second class's.
+    in_ensemble = any(
+        hasattr(other, "classes_")
+        and not isinstance(other, Estimator)
+        and not hasattr(other, "best_estimator_")
+        and is_classifier(other)
+        for other in (operator.raw_operator for operator in scope.operators.values())
+    )
+    if in_ensemble or _wants_raw_scores(scope, model):
+        return [-1.0, 1.0]
+    return [1.0, -1.0] if isinstance(model, KernelClassifier) else [1.0]
