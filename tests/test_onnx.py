@@ -82,7 +82,7 @@ def test_without_skl2onnx_the_error_names_the_extra(monkeypatch):
 def test_every_kernel(Model, kernel, k):
     X, y = problem(Model, k=k)
     # OneClassSVM separates the rows from the origin, so they must not surround it.
-    model = Model(kernel=kernel, gamma=0.05, coef0=0.2, tol=1e-10).fit(X + 1, y)
+    model = Model(kernel=kernel, gamma=0.01, coef0=0.2, tol=1e-10).fit(X + 1, y)
     assert_reproduced(model, blobs(k=k, seed=1)[0] + 1)
 
 
