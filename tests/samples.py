@@ -45,10 +45,14 @@ def sparse_blobs(n=120, d=400, k=2, per_row=8, seed=0):
 
 
 def problem(model, *args, make=blobs, **kwargs):
-    """X and a y that suits the model: regressors get the labels plus noise."""
+    """X and y to suit the model. Regressors get the labels plus noise."""
     X, y = make(*args, **kwargs)
-    if is_regressor(model() if isinstance(model, type) else model):
+    model = model() if isinstance(model, type) else model
+    if is_regressor(model):
         y = y + 0.3 * np.random.default_rng(1).standard_normal(len(y))
+    if isinstance(model, OneClassSVM):  # a linear kernel must be able to part them from the origin
+        values = X.data if sp.issparse(X) else X
+        values += 2
     return X, y
 
 

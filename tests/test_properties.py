@@ -1,6 +1,7 @@
 """Feasibility and optimality over random kernels, scales, weights and input forms."""
 
 import numpy as np
+import pytest
 import scipy.sparse as sp
 from forms import read_only, unsorted, with_duplicates
 from hypothesis import HealthCheck, given, settings
@@ -60,6 +61,8 @@ def kernel_models(draw, Model):
     return Model(**{name: draw(choices[name]) for name in choices if hasattr(Model(), name)})
 
 
+# Random rows may well surround the origin; the one-class optimum must be found even so.
+@pytest.mark.filterwarnings("ignore:.*surround the origin")
 @each(KERNEL_MODELS)
 @seeded
 @given(data=st.data())
