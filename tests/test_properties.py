@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from forms import read_only, unsorted, with_duplicates
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from oracles import decision_values, dense, kkt_gap, linear_gap, outputs
 from samples import KERNEL_MODELS, KERNELS, each, problem, with_int64_indices
@@ -16,6 +16,7 @@ seeded = settings(
     database=None,
     deadline=None,
     max_examples=60,
+    phases=[Phase.generate],  # shrinking a failure would take minutes of fits
     suppress_health_check=list(HealthCheck),
 )
 FORMS = [np.asarray, np.float32, np.asfortranarray, read_only]
