@@ -117,12 +117,12 @@ cdef inline void stream_add(Row row, const double* moves, double factor, bint in
 cdef void stream(const Rows* matrix, Stream* state, const int64_t* order,
                  int64_t count) noexcept nogil:
     """One subgradient step per listed row. Decay and averaging act on two scalars, so that a
-    step costs only the row's non-zeros (Xu, 2011). Step t weighs t in the average."""
+    step costs only the row's non-zeros (Xu, 2011). Step t weighs t ** 3 in the average."""
     cdef Rows rows = matrix[0]
     cdef bint moved, interleaved = state.n_problems > 1
     cdef double scores[GROUP]
     cdef double moves[GROUP]
-    cdef double rate, sign
+    cdef double rate, sign, weight
     cdef Row row
     cdef int64_t k, i, p
     memset(moves, 0, sizeof(moves))
@@ -141,14 +141,14 @@ cdef void stream(const Rows* matrix, Stream* state, const int64_t* order,
             scores[0] = row_dot(row, state.weights)
         rate = state.rate / (1 + state.decay * state.steps)
         state.steps += 1
-        moved = False
+        moved, weight = False, state.steps * state.steps * state.steps
         for p in range(state.n_problems):
             sign = 2 * (state.labels[i] == state.positive[p]) - 1
             moves[p] = 0
             if sign * (state.scale * scores[p] + state.intercepts[p]) < 1:
                 moves[p], moved = rate * state.cost[i] * sign, True
             state.intercepts[p] += state.intercept_rate * moves[p]
-            state.intercept_sums[p] += state.steps * state.intercepts[p]
+            state.intercept_sums[p] += weight * state.intercepts[p]
         state.scale *= 1 - rate * state.alpha
         if fabs(state.scale) < 1e-4:
             fold_scale(state, rows.n_columns * (GROUP if interleaved else 1))
@@ -156,4 +156,4 @@ cdef void stream(const Rows* matrix, Stream* state, const int64_t* order,
             stream_add(row, moves, 1 / state.scale, interleaved, state.weights)
             if state.sums != NULL:
                 stream_add(row, moves, -state.sum_scale / state.scale, interleaved, state.sums)
-        state.sum_scale += state.steps * state.scale
+        state.sum_scale += weight * state.scale

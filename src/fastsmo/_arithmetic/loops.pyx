@@ -1,6 +1,6 @@
 """One instruction set's and one precision's build of every inner loop."""
 from cpython.pycapsule cimport PyCapsule_New
-from libc.math cimport INFINITY, fabs
+from libc.math cimport INFINITY, fabs, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy, memset
 
@@ -9,6 +9,7 @@ from fastsmo._arithmetic.table cimport *
 include "vector.pxi"
 include "rows.pxi"
 include "kernels.pxi"
+include "face.pxi"
 include "pairs.pxi"
 include "hessian.pxi"
 include "smoothing.pxi"

@@ -70,6 +70,34 @@ cdef inline int64_t best_partner(const Lanes* lanes, int64_t begin, int64_t end,
     return j
 
 
+cdef int64_t newton_step(Block* block, Lanes* lanes, double flattest,
+                         int64_t spent) noexcept nogil:
+    """Take a Newton step if the `spent` pair steps since the last have paid for it; return how
+    many to wait for, negated if the step was taken."""
+    cdef Face face
+    cdef int64_t a, k, v, size = block.ends[1], count = find_face(block, &face)
+    cdef int64_t worth = 20 + count * count * (count + 200) // (12 * (150 + size))
+    if not 1 < count <= MAX_FREE or spent < worth:
+        return worth if count <= MAX_FREE else spent + size
+    cdef double ridge = 10 * flattest * sqrt(count)
+    cdef const real* row
+    cdef real move
+    face.factor = block.space
+    if not factor_face(block, &face, ridge):
+        return 4 * spent
+    for a in range(count):
+        face.gain[a] = <double>lanes.gain[face.members[a]] - lanes.gain[face.partners[a]]
+    memcpy(block.gain, block.alpha, size * sizeof(double))
+    step_on_face(block, &face, ridge)
+    for k in range(size):
+        if block.alpha[k] != block.gain[k]:
+            row, move = <const real*>block.tile + k * block.stride, block.alpha[k] - block.gain[k]
+            for v in range(size):
+                lanes.gain[v] -= move * row[v]
+            set_freedom(lanes, block, k)
+    return -worth
+
+
 cdef int64_t pair_steps(Block* block, double goal, int64_t max_steps) noexcept nogil:
     """Move pairs of `alpha` until the set's gap is under `goal`; return how many moved."""
     cdef Lanes space
@@ -90,7 +118,13 @@ cdef int64_t pair_steps(Block* block, double goal, int64_t max_steps) noexcept n
         flattest = larger(flattest, epsilon * fabs(lanes.diagonal[k]))
         set_freedom(lanes, block, k)
 
+    cdef int64_t wait = block.ends[1], last = 0
     while steps < max_steps:
+        if steps - last >= wait:
+            move_and_scan(lanes, 0, block.ends[1], row_i, row_j, <real>step, &i)
+            step, wait = 0, newton_step(block, lanes, flattest, steps - last)
+            if wait < 0:
+                wait, last = -wait, steps
         begin, end = 0, block.ends[0]
         gap = move_and_scan(lanes, begin, end, row_i, row_j, <real>step, &i)
         if block.ends[1] > end:

@@ -2,7 +2,7 @@
 # Newton's method. Only the float64 build's are used.
 #
 # A row's pull is its dual variable over its cost: the residual beyond epsilon, over the
-# width, clipped to the box. Squared losses are the case of width 1/2 and no upper limit.
+# width, clipped to the box. Squared losses have no upper limit, and a width of 1/2 of their own.
 
 cdef struct Shape:               # a Loss, spread over the lanes
     vec epsilon
@@ -43,7 +43,8 @@ cdef inline vec magnitude(vec x) noexcept nogil:
 cdef inline vec pull_of(const Smoothed* rows, Shape shape, vec residual, vec target, int64_t k,
                         int64_t end) noexcept nogil:
     if rows.anchor != NULL:
-        residual = residual + splat(<real>rows.width) * lanes_at(rows.anchor, k, end)
+        residual = residual + splat(<real>(rows.width - 0.5 * shape.squared)) * lanes_at(
+            rows.anchor, k, end)
     cdef vec pull = residual - vmin(vmax(residual, -shape.epsilon), shape.epsilon)
     cdef vec shift = shape.sided * target
     return vmin(vmax(pull * splat(<real>(1 / rows.width)), vmax(shift, splat(0)) - shape.limit),
@@ -96,8 +97,9 @@ cdef void advance(const Smoothed* problem, int64_t k, int64_t end, double step,
 
 
 cdef void slope(const Smoothed* problem, int64_t k, int64_t end, double step,
-                double* sums) noexcept nogil:
-    """Set `sums` to the smoothed loss's first and second derivatives along the direction."""
+                double* pulls, double* sums) noexcept nogil:
+    """Set `sums` to the smoothed loss's first and second derivatives along the direction, and
+    `pulls`, if given, to the pulls there."""
     cdef Smoothed rows = problem[0]
     cdef Shape shape = shape_of(rows.loss)
     cdef vec first = splat(0)
@@ -108,6 +110,8 @@ cdef void slope(const Smoothed* problem, int64_t k, int64_t end, double step,
         weighted = change * lanes_at(rows.cost, k, end)
         pull = pull_of(&rows, shape, lanes_at(rows.residual, k, end) - splat(<real>step) * change,
                        lanes_at(rows.target, k, end), k, end)
+        if pulls != NULL:
+            store_lanes(pull, pulls, k, end)
         first = first - weighted * pull
         second = second + weighted * change * in_band(shape, pull)
         k += LANES

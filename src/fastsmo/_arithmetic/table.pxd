@@ -59,11 +59,13 @@ cdef struct Sink:                # where a panel's kernel values go
 
 cdef enum:
     MAX_BLOCK = 2048             # positions must fit in a tag
+    MAX_FREE = 200               # variables in a Newton step
 
 cdef struct Block:               # a working set; each group is padded to a multiple of `width`
     int64_t ends[2]              # where each group of variables ends
     int64_t stride
     const void* tile             # real: the set's kernel matrix
+    double* space                # MAX_FREE ** 2 values
     double* gain                 # on entry only
     double* alpha
     double* low
@@ -157,7 +159,7 @@ cdef struct Table:
 
     void (*advance)(const Smoothed*, int64_t, int64_t, double,
                     double*, double*, double*) noexcept nogil
-    void (*slope)(const Smoothed*, int64_t, int64_t, double, double*) noexcept nogil
+    void (*slope)(const Smoothed*, int64_t, int64_t, double, double*, double*) noexcept nogil
     void (*shuffle)(int64_t*, int64_t, uint64_t*) noexcept nogil
     int64_t (*sweep)(const Rows*, Descent*, int64_t, int64_t, int64_t) noexcept nogil
     void (*stream)(const Rows*, Stream*, const int64_t*, int64_t) noexcept nogil

@@ -52,13 +52,13 @@ class Block:
 
     def slopes(self, W: Floats, D: Floats, widths: Floats) -> Floats:
         rows = LocalRows(self.matrix, self.problems, Team())
-        rows.place(W)
+        rows.place(self.live, W)
         slopes = rows.line(self.live, W, D, widths)
         return np.column_stack([slopes(np.full(len(W), step))[0] for step in STEP_GRID])
 
     def product(self, W: Floats, V: Floats, widths: Floats) -> Floats:
         rows = LocalRows(self.matrix, self.problems, Team())
-        rows.place(W)
+        rows.place(self.live, W)
         rows.state.advance(self.live, np.zeros(len(W)), widths)
         return rows.product(rows.band_costs(self.live), V)
 

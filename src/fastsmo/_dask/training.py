@@ -21,7 +21,7 @@ from fastsmo._runtime.threads import one_blas_thread
 from fastsmo._solvers.linear import driver, newton
 from fastsmo._solvers.linear.driver import Settings
 from fastsmo._solvers.linear.problem import Result, Start
-from fastsmo._types import Data, Floats, Ints
+from fastsmo._types import Data, Floats, Ints, Mask
 
 LARGEST_HESSIAN = 1000  # columns; wider problems send vectors only, and take more passes
 ONLY_L2 = (
@@ -109,7 +109,14 @@ class BlockSet:
         rows = BlockRows(self, task, iterative)
         with one_blas_thread():
             return newton.minimize(
-                rows, W, widths, settings.tol, settings.max_iter, self.team, iterative
+                rows,
+                W,
+                widths,
+                task.loss.width,
+                settings.tol,
+                settings.max_iter,
+                self.team,
+                iterative,
             )
 
     def solve_jointly(self, costs: Floats, start: Start | None, settings: Settings) -> Result:
@@ -160,5 +167,5 @@ class BlockRows:
         at = {"W": self.W[kept], "widths": self.widths[kept]}
         return self.second[kept], lambda V: self._total(Block.product, live, V.shape[1], V=V, **at)
 
-    def recenter(self, live: Ints) -> float:
+    def recenter(self, live: Ints, steps: Floats, widths: Floats, chosen: Mask) -> float:
         return 0.25

@@ -46,7 +46,9 @@ class Versioned:
     """Stamps pickles with the format of their fitted state."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_format_version": FORMAT_VERSION}
+        state = {**vars(self), "_format_version": FORMAT_VERSION}
+        state.pop("_pinned", None)  # a search's solver state
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
@@ -97,9 +99,9 @@ class Estimator(Versioned, CallbackSupportMixin, BaseEstimator):
             vars(self).update(before)
             raise
 
-    def _path_can_warm_start(self) -> bool:
-        """Whether a fit ends at the same model wherever it starts."""
-        return True
+    def _begin_path(self) -> None:
+        """Promise that from now on only C or its like changes between fits: not the data."""
+        self.warm_start = True
 
     def _team(self, n_rows: int) -> Team:
         """The threads for predicting `n_rows` rows."""

@@ -91,8 +91,10 @@ class KernelEstimator(Estimator):
         cache_bytes = int(min(self.cache_size, 2.0**40) * 2**20)
         return Settings(float(self.tol), int(self.max_iter), cache_bytes, bool(self.shrinking))
 
-    def _path_can_warm_start(self) -> bool:
-        return self.max_iter == -1
+    def _begin_path(self) -> None:
+        self.warm_start = self.max_iter == -1  # a fit cut short depends on where it starts
+        if self.warm_start:
+            self._pinned: list[Gram] = []
 
     def _can_warm_start(self, n_rows: int) -> bool:
         return self.warm_start and self.__sklearn_is_fitted__() and self.shape_fit_[0] == n_rows
@@ -108,9 +110,8 @@ class KernelEstimator(Estimator):
         intercept: Floats,
         solutions: Sequence[Solution],
         team: Team,
-        scale: float = 1.0,
     ) -> None:
-        """Set the fitted attributes. `scale` is the size of the decision values."""
+        """Set the fitted attributes."""
         if not (np.isfinite(dual_coef).all() and np.isfinite(intercept).all()):
             raise ValueError(OVERFLOW)
         function = gram.function
@@ -141,6 +142,7 @@ class KernelEstimator(Estimator):
         # Rows whose kernel values round by less than this are predicted in float32.
         self._float32_limit = 0.0
         if len(support) > 64 and function.kind != "linear" and gram.rounding_range[0] < np.inf:
+            scale = solutions[0].scale if len(counts) == 1 else 1.0
             self._float32_limit = min(
                 0.5 * self.tol * min(scale, 1.0) / expansion.float32_error(),
                 0.1 * gram.typical_value,
@@ -155,7 +157,7 @@ class KernelEstimator(Estimator):
                 message = SHORTFALLS[status].format(
                     max_iter=self.max_iter,
                     tol=self.tol,
-                    gap=max(solution.gap, solution.noise),
+                    gap=max(solution.gap, solution.noise) / min(1.0, abs(solution.scale) + 1e-300),
                     largest=np.abs(solution.coef).max(initial=0),
                 )
                 warn(message, ConvergenceWarning)

@@ -48,6 +48,16 @@ def call_kernel(kernel: Any, X: Data, X_train: Data) -> Matrix:
 
 def build_gram(estimator: Any, matrix: Matrix, weights: Floats, team: Team, movable: bool) -> Gram:
     """`movable` says whether moving the origin leaves a linear-kernel model as it is."""
+    pinned = vars(estimator).get("_pinned")
+    if pinned is None:
+        return _new_gram(estimator, matrix, weights, team, movable)
+    if not pinned:
+        pinned.append(_new_gram(estimator, matrix, weights, team, movable))
+        pinned[0].memory = {}
+    return pinned[0]
+
+
+def _new_gram(estimator: Any, matrix: Matrix, weights: Floats, team: Team, movable: bool) -> Gram:
     kept = np.flatnonzero(weights)
     if not is_built_in(estimator.kernel):
         return Gram(KernelFunction("precomputed"), matrix, kept, team)
@@ -84,7 +94,7 @@ def shared_kernel_matrices(estimator: Any, X: Data, queries: list[Data]) -> list
             return None
         with Team(thread_count(estimator.n_jobs)) as team:
             matrices = [read_training_matrix(clone(estimator), Z, team) for Z in (X, *queries)]
-            gram = build_gram(estimator, matrices[0], np.ones(X.shape[0]), team, movable=False)
+            gram = _new_gram(estimator, matrices[0], np.ones(X.shape[0]), team, movable=False)
             sides = [gram.rows, *(gram.function.place(matrix, team) for matrix in matrices[1:])]
             return [
                 Tiles(gram.function, side, gram.rows, False, team)

@@ -39,7 +39,7 @@ class SGDSVC(LinearClassifier):
     fit_intercept : bool, default=True
     max_iter : int, default=1000
         The most passes that `fit` makes.
-    tol : float or None, default=1e-2
+    tol : float or None, default=3e-3
         `fit` stops once a pass changes the objective by less than this share of it. None makes
         exactly `max_iter` passes.
     random_state : int or RandomState, default=None
@@ -90,7 +90,7 @@ class SGDSVC(LinearClassifier):
         shuffle: bool = True,
         fit_intercept: bool = True,
         max_iter: int = 1000,
-        tol: float | None = 1e-2,
+        tol: float | None = 3e-3,
         class_weight: Any = None,
         verbose: bool | int = False,
         random_state: Any = None,
@@ -226,5 +226,5 @@ class SGDSVC(LinearClassifier):
         self._state: dict[str, Any] = stream.state
         self.n_iter_, self.t_ = n_iter, stream.steps
 
-    def _path_can_warm_start(self) -> bool:
-        return False
+    def _begin_path(self) -> None:
+        self.warm_start = False  # the result depends on where the steps start

@@ -16,7 +16,7 @@ from fastsmo._solvers.kernel.problem import Unbounded
 from fastsmo._types import Floats, Ints
 
 # Shares of the largest feasible nu, tried in turn when the given one leaves no margin.
-RAISED_NU = (1 / 64, 1 / 16, 1 / 8, 1 / 4, 3 / 8, 1 / 2, 5 / 8, 3 / 4, 7 / 8, 1)
+RAISED_NU = (1, 7 / 8, 3 / 4, 5 / 8, 1 / 2, 3 / 8, 1 / 4, 1 / 8, 1 / 16, 1 / 64)
 
 
 @public
@@ -183,27 +183,47 @@ class NuSVC(KernelClassifier):
     def _separate(
         self, solver: DualSolver, rows: Ints, n_first: int, weights: Floats, guess: Floats | None
     ) -> Boundary:
+        if found := self._with_nu(self.nu, solver, rows, n_first, weights, guess):
+            return found[0]
+        # Come down from the largest nu while the margin stays comfortably wide.
         limit = duals.largest_nu(weights[:n_first].sum(), weights[n_first:].sum())
-        for nu in (self.nu, *(share * limit for share in RAISED_NU if share * limit > self.nu)):
-            problem = duals.nu_svc(rows, n_first, weights, nu)
-            if guess is not None and guess.any():  # undo the last fit's division by its margin
-                guess = guess * (np.abs(problem.start).sum() / np.abs(guess).sum())
-            solution, guess = solver.solve(problem, guess), None
-            margin = duals.margin(solution.levels)
-            if solution.status in ("max_iter", "halted"):
-                margin = max(abs(margin), solution.gap, solution.noise) or 1.0
-            elif not margin > 100 * max(solution.noise, solution.gap * min(1, 1e-3 / self.tol) / 2):
-                continue
-            remark = (
-                f"overlap too much for nu={self.nu}, which is too small to leave any margin "
+        best = None
+        for nu in (share * limit for share in RAISED_NU if share * limit > self.nu):
+            if not (found := self._with_nu(nu, solver, rows, n_first, weights, None)):
+                break
+            best = found[0]._replace(
+                remark=f"overlap too much for nu={self.nu}, which is too small to leave any margin "
                 f"between them, so they were fitted with nu={nu:.3g}. Raise nu, or use a more "
                 "flexible kernel."
             )
-            intercept = duals.intercept(solution) / margin
-            return Boundary(
-                solution.coef / margin, intercept, solution, remark if nu > self.nu else ""
-            )
+            if found[1] < 0.01 * solver.gram.typical_value * weights.max():
+                break
+        if best:
+            return best
         raise NoMargin(
             f"overlap so much with this kernel that nu={self.nu} is too small to leave any margin "
             f"between them, and so is the largest feasible nu, {limit:.3g}."
         )
+
+    def _with_nu(
+        self,
+        nu: float,
+        solver: DualSolver,
+        rows: Ints,
+        n_first: int,
+        weights: Floats,
+        guess: Floats | None,
+    ) -> tuple[Boundary, float] | None:
+        """The boundary and its margin, unless that is too narrow to be told from none."""
+        problem = duals.nu_svc(rows, n_first, weights, nu)
+        if guess is not None and guess.any():  # undo the last fit's division by its margin
+            guess = guess * (np.abs(problem.start).sum() / np.abs(guess).sum())
+        solution = solver.solve(problem, guess)
+        margin, error = duals.margin(solution.levels), max(solution.gap, solution.noise)
+        if solution.status in ("max_iter", "halted"):
+            margin = max(abs(margin), error) or 1.0
+        elif not margin * max(self.tol, 1e-3) > error:
+            return None
+        return Boundary(
+            solution.coef / margin, duals.intercept(solution) / margin, solution
+        ), margin

@@ -1,11 +1,13 @@
 """The kernel models with a single output: SVR, NuSVR and OneClassSVM."""
 
 from abc import ABCMeta, abstractmethod
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import OutlierMixin, RegressorMixin
 from sklearn.callback import with_callbacks
+from sklearn.exceptions import ConvergenceWarning
 
 from fastsmo._estimators import inputs
 from fastsmo._estimators import parameters as rules
@@ -14,32 +16,28 @@ from fastsmo._estimators.docstrings import with_shared_entries
 from fastsmo._estimators.kernel_base import KernelEstimator
 from fastsmo._estimators.kernel_data import build_gram, read_kernel_input
 from fastsmo._formulations import duals
-from fastsmo._runtime.team import Team
 from fastsmo._runtime.warn import warn
-from fastsmo._solvers.kernel.driver import DualSolver
-from fastsmo._solvers.kernel.gram import Gram
+from fastsmo._solvers.kernel.driver import DualSolver, Settings
 from fastsmo._solvers.kernel.problem import Dual, Solution, Unbounded
 from fastsmo._solvers.matrix import Matrix
 from fastsmo._types import Data, Floats, Ints
 
 
 class SingleOutput(KernelEstimator):
-    def _solve(
-        self, X: Data, matrix: Matrix, gram: Gram, problem: Dual, offset: float, team: Team
+    def _solve(self, solver: DualSolver, problem: Dual) -> Solution:
+        n_rows, guess = solver.gram.matrix.n_rows, None
+        if self._can_warm_start(n_rows):
+            guess = np.bincount(self.support_, self._dual_coef_[0], n_rows)[problem.rows]
+        return solver.solve(problem, guess)
+
+    def _store_solution(
+        self, X: Data, matrix: Matrix, solver: DualSolver, solution: Solution, offset: float
     ) -> None:
-        guess = None
-        if self._can_warm_start(matrix.n_rows):
-            guess = np.bincount(self.support_, self._dual_coef_[0], matrix.n_rows)[problem.rows]
-        solution = DualSolver(gram, self._settings(), team).solve(problem, guess)
         used = solution.coef.nonzero()[0]
         self.n_iter_ = solution.n_iter
-        model = problem.rows[used], np.array([len(used)]), solution.coef[None, used]
-        scale = problem.scale(solution.levels, gram.typical_value)
-        intercept = np.array([duals.intercept(solution) + offset + self._lean(solution, scale)])
-        self._store(X, matrix, gram, *model, intercept, [solution], team, scale)
-
-    def _lean(self, solution: Solution, scale: float) -> float:
-        return 0.0
+        model = solver.gram.kept[used], np.array([len(used)]), solution.coef[None, used]
+        intercept = np.array([duals.intercept(solution) + offset])
+        self._store(X, matrix, solver.gram, *model, intercept, [solution], solver.team)
 
     def _values(self, X: Data) -> Floats:
         return self._decide(X, lambda values: values[:, 0])
@@ -49,7 +47,7 @@ class KernelRegressor(RegressorMixin, SingleOutput, metaclass=ABCMeta):
     C: float
 
     @abstractmethod
-    def _formulate(self, rows: Ints, y: Floats, bounds: Floats) -> Dual: ...
+    def _regress(self, solver: DualSolver, y: Floats, bounds: Floats) -> Solution: ...
 
     @with_callbacks
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
@@ -81,15 +79,16 @@ class KernelRegressor(RegressorMixin, SingleOutput, metaclass=ABCMeta):
             targets = targets[gram.kept]
             offset = float(np.partition(targets, len(targets) // 2)[len(targets) // 2])
             bounds = float(self.C) * weights[gram.kept]
-            problem = self._formulate(gram.kept, targets - offset, bounds)
+            solver = DualSolver(gram, self._settings(), team)
             try:
-                self._solve(X, matrix, gram, problem, offset, team)
+                solution = self._regress(solver, targets - offset, bounds)
             except Unbounded:
                 raise ValueError(
                     "No function of this kernel stays within epsilon of every target (the data "
                     "are not separable from the tube's outside), so C=inf has no solution. Use "
                     "a finite C or a larger epsilon."
                 ) from None
+            self._store_solution(X, matrix, solver, solution, offset)
         return self
 
     @lazy_on_dask
@@ -168,8 +167,8 @@ class SVR(KernelRegressor):
         self.n_jobs = n_jobs
         self.warm_start = warm_start
 
-    def _formulate(self, rows: Ints, y: Floats, bounds: Floats) -> Dual:
-        return duals.svr(rows, y, bounds, self.epsilon)
+    def _regress(self, solver: DualSolver, y: Floats, bounds: Floats) -> Solution:
+        return self._solve(solver, duals.svr(solver.gram.kept, y, bounds, self.epsilon))
 
 
 @public
@@ -233,8 +232,15 @@ class NuSVR(KernelRegressor):
         self.n_jobs = n_jobs
         self.warm_start = warm_start
 
-    def _formulate(self, rows: Ints, y: Floats, bounds: Floats) -> Dual:
-        return duals.nu_svr(rows, y, bounds, self.nu)
+    def _regress(self, solver: DualSolver, y: Floats, bounds: Floats) -> Solution:
+        rows = solver.gram.kept
+        # With a huge C the tube may have no width. The two parts of each coefficient would then
+        # be huge and cancel, so that case is solved as what it is: SVR with epsilon = 0.
+        if bounds.max() * solver.gram.typical_value > 1e8 * np.ptp(y):
+            solution = self._solve(solver, duals.svr(rows, y, bounds, 0.0))
+            if solution.status == "optimal" and abs(solution.coef).sum() <= self.nu * bounds.sum():
+                return solution
+        return self._solve(solver, duals.nu_svr(rows, y, bounds, self.nu))
 
 
 @public
@@ -313,14 +319,28 @@ class OneClassSVM(OutlierMixin, SingleOutput):
             matrix = read_kernel_input(self, X, team)
             weights = inputs.read_weights(sample_weight, matrix.n_rows)
             gram = build_gram(self, matrix, weights, team, movable=False)
-            problem = duals.one_class(gram.kept, weights[gram.kept], self.nu)
-            self._solve(X, matrix, gram, problem, 0.0, team)
+            solver = DualSolver(gram, self._settings(), team)
+            solution = self._solve(solver, duals.one_class(gram.kept, weights[gram.kept], self.nu))
+            # Rows exactly on the boundary go inside it, rather than where rounding puts them.
+            gap = max(solution.gap, 0.0)
+            lean = min(min(gap, 1e-9 * solution.scale) + 16 * solution.noise, self.tol - gap)
+            self._store_solution(X, matrix, solver, solution, max(lean, 0.0))
+            blur = 100 * max(gap * min(1, 1e-3 / self.tol), solution.noise)
+            if solution.status in ("optimal", "imprecise") and abs(solution.levels[0]) <= blur:
+                self.fit_status_ = 1
+                warn(
+                    f"With this kernel the rows surround the origin, and nu={self.nu} is too small "
+                    "to leave any margin from it, so the scores mean nothing. Raise nu, or use "
+                    "the RBF kernel.",
+                    ConvergenceWarning,
+                )
             self.offset_ = -self.intercept_
         return self
 
-    def _lean(self, solution: Solution, scale: float) -> float:
-        """Put rows that lie exactly on the boundary inside it, rather than where rounding does."""
-        return min(max(solution.gap, 0.0), 1e-9 * scale) + 16 * solution.noise
+    def _settings(self) -> Settings:
+        """A tight `tol` leaves room to lean the boundary outward."""
+        settings = super()._settings()
+        return replace(settings, tol=settings.tol / 2) if settings.tol < 1e-9 else settings
 
     @lazy_on_dask
     def decision_function(self, X: Data) -> Floats:

@@ -50,9 +50,11 @@ def margin(levels: list[float]) -> float:
 
 def one_class(rows: Ints, weights: Floats, nu: float) -> Dual:
     total, zeros = nu * float(weights.sum()), np.zeros(len(rows))
-    return Dual(
-        rows, zeros, zeros, weights, _fill(weights, total), len(rows), lambda _, k: total * k
-    )
+
+    def scale(levels: list[float], kernel_value: float) -> float:
+        return max(abs(levels[0]), 1e-6 * total * kernel_value)
+
+    return Dual(rows, zeros, zeros, weights, _fill(weights, total), len(rows), scale)
 
 
 def svr(rows: Ints, y: Floats, bounds: Floats, epsilon: float) -> Dual:

@@ -11,9 +11,9 @@ from fastsmo._formulations.pairwise import pair_weights
 from fastsmo._runtime.team import Team
 from fastsmo._solvers.kernel.driver import sample_by_weight
 from fastsmo._solvers.kernel.function import (
-    WIDEST,
     KernelFunction,
     PlacedRows,
+    is_mostly_empty,
     without_empty_columns,
 )
 from fastsmo._solvers.kernel.tiles import Tiles
@@ -66,7 +66,7 @@ class Expansion:
         if self.function.kind == "precomputed" or matrix.is_sparse != sp.issparse(self.vectors):
             size = max(64, min(size, 4 * BATCH_VALUES // matrix.n_columns))  # rows get copied
         narrow = not sp.issparse(self.vectors) or (
-            self.n_outputs == 1 and matrix.n_columns <= WIDEST
+            self.n_outputs == 1 and matrix.n_columns <= 4 * BATCH_VALUES + self.vectors.nnz
         )
         # A handful of vectors go through the kernel, as a precomputed one does, to the last bit.
         few = self.vectors.shape[0] <= 8 and not np.any(self.function.center)
@@ -109,7 +109,7 @@ class Expansion:
 
     def _place(self, matrix: Matrix) -> tuple[PlacedRows, PlacedRows]:
         sources, targets = self._sources, self.function.place(matrix, self.team)
-        if matrix.is_sparse and matrix.n_columns > WIDEST:
+        if is_mostly_empty(sources.matrix):
             left, right = without_empty_columns(sources.matrix.X, matrix.X)
             return sources._replace(matrix=left), targets._replace(matrix=right)
         return sources, targets

@@ -92,8 +92,7 @@ def run_fold(
 
     for path in plan.paths:
         walker = clone(model).set_params(**clone(path[0][1], safe=False))
-        # A stochastic fit, or one cut short, depends on where it starts.
-        walker.warm_start = walker._path_can_warm_start()
+        walker._begin_path()
         if walker.n_jobs is None and os.getpid() == rules.process:
             walker.n_jobs = threads
         judged, fit_rows, score_rows = walker, train, scored
@@ -130,6 +129,11 @@ def _try(
     test = _score(judged, scored[1], rules)
     times = fitted - started + overhead, time.perf_counter() - fitted
     return Outcome(test, _score(judged, scored[0], rules) if rules.train_scores else None, *times)
+
+
+def plain_accuracy(estimator: Any, X: Data, y: Data) -> float:
+    """The default score, without the checks of y that take longer than a small fit."""
+    return float(np.mean(estimator.predict(X) == np.ravel(y)))
 
 
 def _score(estimator: Any, rows: Rows, rules: Rules) -> Any:

@@ -24,7 +24,7 @@ from fastsmo._estimators.kernel_data import scale_gamma
 from fastsmo._estimators.progress import Bar
 from fastsmo._runtime.threads import thread_count
 from fastsmo._search import grids, results
-from fastsmo._search.fold import Outcome, Rules, preprocessed, run_fold
+from fastsmo._search.fold import Outcome, Rules, plain_accuracy, preprocessed, run_fold
 from fastsmo._types import Data
 
 RULES = {
@@ -219,9 +219,15 @@ class PathSearchCV(Versioned, GridSearchCV):
             for scorer in (scorers.values() if several else [scorers])
         )
         scorer = check_scoring(self.estimator, scorers) if several else scorers
+        if (
+            self.scoring in (None, "accuracy")
+            and is_classifier(self.estimator)
+            and not score_params
+        ):
+            scorer = plain_accuracy
         shared = Rules(scorer, opaque, self.error_score, self.return_train_score, os.getpid())
         cores, n_jobs = thread_count(self.n_jobs), self.n_jobs
-        if joblib.parallel.get_active_backend(prefer="threads")[0].uses_threads:
+        if getattr(joblib.parallel.get_active_backend(prefer="threads")[0], "uses_threads", False):
             n_jobs = min(cores, len(tasks)) if np.prod(getattr(X, "shape", SMALL)) >= SMALL else 1
         # Tasks of the last, partial wave may use the cores that the others leave.
         wave = n_jobs if n_jobs and n_jobs > 0 else cores

@@ -8,13 +8,15 @@ cdef class RowCache:
     cdef int64_t* key_of         # per slot; -1 if empty
     cdef int64_t* last_used      # per slot: the batch that last asked for it
     cdef int64_t hand, batch
+    cdef bytes subject           # says what the rows are rows of
+    cdef bint is_whole           # false while rows are being filled, or if that was interrupted
 
-    def __init__(self, int64_t n_bytes):
-        self.n_bytes = n_bytes
-
-    cdef int reset(self, int64_t n_keys, int64_t row_bytes) except -1:
-        """Forget everything. The storage is kept, since fresh pages are slow to touch."""
+    cdef int prepare(self, bytes subject, int64_t n_keys, int64_t row_bytes) except -1:
+        """Forget any other subject. The storage is kept, since fresh pages are slow to touch."""
         cdef int64_t k
+        if self.is_whole and subject == self.subject and row_bytes == self.row_bytes:
+            return 0
+        self.is_whole, self.subject = False, subject
         self.row_bytes = row_bytes
         self.capacity = min(n_keys, self.n_bytes // row_bytes)
         if self.capacity * row_bytes > self.reserved:
@@ -30,7 +32,7 @@ cdef class RowCache:
             self.slot_of[k] = -1
         for k in range(self.capacity):
             self.key_of[k] = -1
-        self.hand, self.batch = 0, 0
+        self.hand, self.batch, self.is_whole = 0, 0, True
         return 0
 
     cdef int64_t fetch(self, const int64_t* keys, int64_t count, void** rows,

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from fastsmo._solvers.kernel import rescue
 from fastsmo._solvers.kernel.gram import OVERFLOW, Gram
 from fastsmo._solvers.kernel.optimality import assess, suspects
 from fastsmo._solvers.kernel.problem import Dual, Solution, Status, Unbounded
-from fastsmo._solvers.kernel.smo import Smo
+from fastsmo._solvers.kernel.smo import RowCache, Smo
 from fastsmo._solvers.kernel.tiles import Tiles
 from fastsmo._solvers.matrix import Matrix
 from fastsmo._types import Floats, Ints
@@ -48,11 +49,18 @@ class DualSolver:
 
     def smo(self, single: bool) -> Smo:
         if single not in self._smo:
-            self.release()
+            self._smo.clear()
             matrix, settings = self.gram.matrix, self.settings
             spare = matrix.n_values * matrix.X.dtype.itemsize * 3 // 2 + (1 << 20)
+            if self.gram.memory is not None and self.share == 1:
+                self.gram.cache = self.gram.cache or RowCache()
             self._smo[single] = Smo(
-                self.tiles(single), settings.cache_bytes, spare, self.share, settings.shrinking
+                self.tiles(single),
+                settings.cache_bytes,
+                spare,
+                self.share,
+                settings.shrinking,
+                self.gram.cache,
             )
         return self._smo[single]
 
@@ -66,6 +74,7 @@ class DualSolver:
     def release(self) -> None:
         """Free the kernel cache."""
         self._smo.clear()
+        self.gram.cache = None
 
     def times(self, targets: Ints, rows: Ints, coef: Floats, single: bool = False) -> Floats:
         """K[targets, rows] @ coef."""
@@ -85,14 +94,14 @@ class DualSolver:
         reach = max(float(problem.high.max()), -float(problem.low.min()))
         pull = float(np.abs(problem.target).max())
         unit = pull / self.gram.typical_value
-        if not pull or reach <= CAPS[0] * unit:
+        if problem.start.any() or not pull or reach <= CAPS[0] * unit:
             return _Ascent(self, problem, guess, reach, pull).run()
 
         # Bounds this large may drown the margin in rounding, so they are raised in stages.
         # Usually the solution stays inside the first.
         last = None
         for cap in (min(reach, cap * unit) for cap in CAPS):
-            ascent = _Ascent(self, _limited(problem, cap, reach), guess, cap, pull)
+            ascent = _Ascent(self, _capped(problem, cap), guess, cap, pull)
             ascent.ray_limit = CAPS[-1] * unit if math.isinf(reach) else math.inf
             solution = ascent.run()
             error = max(solution.gap, solution.noise) / pull
@@ -104,17 +113,26 @@ class DualSolver:
             if cap == reach:
                 return solution
             last = solution
+            if error > 5e-3:  # the next stage would be all noise
+                break
         if math.isinf(reach):
             raise Unbounded
         # As the bounds grow the model stops changing, so the largest workable ones stand in.
         return (last or solution)._replace(status="bounds_reduced")
 
 
-def _limited(problem: Dual, cap: float, reach: float) -> Dual:
-    if problem.start.any():  # the sums are shares of the bounds, and shrink with them
-        low, high, start = (a * (cap / reach) for a in (problem.low, problem.high, problem.start))
-        return replace(problem, low=low, high=high, start=start)
+def _capped(problem: Dual, cap: float) -> Dual:
     return replace(problem, low=np.maximum(problem.low, -cap), high=np.minimum(problem.high, cap))
+
+
+class _Point(NamedTuple):
+    coef: Floats
+    scores: Floats
+    single: bool
+    doubt: Floats | None
+    measured: float
+    reach: float
+    filled: float  # the sums that the problem fixed, in units of `reach`
 
 
 class _Ascent:
@@ -129,17 +147,43 @@ class _Ascent:
         self.ray_limit = math.inf
         self.n_iter = 0
         self.direct = rescue.is_cheap(self.gram, problem, self.settings.max_iter)
+        last = self.gram.memory.get(problem.rows.tobytes()) if self.gram.memory else None
+        largest = reach  # that a coefficient is likely to get
+        if last and (top := np.abs(last.coef).max()) < last.reach:
+            largest = min(reach, top)
         self.single = (
             not self.direct
             and self.settings.tol >= 1e-5
-            and self.gram.rounding_range[0] * reach < 1e-2 * max(pull, 1.0)
+            and self.gram.rounding_range[0] * largest < 1e-2 * max(pull, 1.0)
         )
-        self.alpha = problem.start.copy() if guess is None else problem.nearest_feasible(guess)
-        self.rescore()
         # In float32: each row's error bound, and the coefficients that it accounts for.
         self.doubt: Floats | None = None
         self.doubted: Floats | float = 0.0
         self.measured = 1.0
+        self.reach = reach
+        if last and last.single == self.single and not self.direct:
+            self.resume(last)
+        else:
+            self.alpha = problem.start.copy() if guess is None else problem.nearest_feasible(guess)
+            self.rescore()
+
+    def resume(self, last: "_Point") -> None:
+        """Start from a multiple of the last point, whose scores then come for free."""
+        problem, size = self.problem, np.abs(last.coef)
+        ratio = self.reach / last.reach
+        if problem.start.any():
+            ratio *= np.abs(problem.start).sum() / self.reach / last.filled
+        elif ratio > 1 and np.count_nonzero(size == last.reach) < 0.6 * np.count_nonzero(size):
+            ratio = 1.0  # mostly free variables, which do not grow with their bounds
+        scaled = ratio * last.coef
+        self.alpha = problem.nearest_feasible(scaled * (1 + 1e-15))
+        change = problem.by_row(self.alpha) - scaled
+        change[np.abs(change) < 1e-14 * np.abs(scaled)] = 0
+        self.scores = ratio * last.scores
+        self.scores += self.solver.times(problem.rows, problem.rows, change, self.single)
+        if last.doubt is not None:
+            self.doubt, self.doubted, self.measured = ratio * last.doubt, scaled, last.measured
+        self.take_stock()
 
     def rescore(self) -> None:
         rows = self.problem.rows
@@ -155,12 +199,22 @@ class _Ascent:
         self.noise = EPSILON * (self.pull + self.length * self.gram.typical_value)
         self.scale = self.problem.scale(self.levels, self.gram.typical_value)
         self.wanted = self.settings.tol * min(1.0, self.scale)
-        self.goal = max(self.wanted, 4 * self.noise, 1e-300)
+        # A goal that is tighter than `tol` is not worth a fight with rounding.
+        self.goal = max(
+            self.wanted, 4 * self.noise, min(self.settings.tol, 1e3 * self.noise), 1e-300
+        )
 
     def run(self) -> Solution:
         status = self.climb()
         coef = self.problem.by_row(self.alpha)
-        return Solution(coef, self.levels, self.gap, self.n_iter, status, self.noise, self.single)
+        if self.gram.memory is not None and status == "optimal":
+            filled = float(np.abs(self.problem.start).sum()) / self.reach
+            self.gram.memory[self.problem.rows.tobytes()] = _Point(
+                coef, self.scores, self.single, self.doubt, self.measured, self.reach, filled
+            )
+        return Solution(
+            coef, self.levels, self.gap, self.n_iter, status, self.noise, self.single, self.scale
+        )
 
     def climb(self) -> Status:
         n, max_iter = len(self.problem.rows), self.settings.max_iter
@@ -170,12 +224,14 @@ class _Ascent:
             self.solve_directly()
         for _ in range(MAX_PHASES):
             allowed = budget if max_iter < 0 else max(0, min(budget, max_iter - self.n_iter))
+            steps_before = self.n_iter
             aim = self.goal * (FLOAT32_AIM if self.single else 1.0)
             if n <= TINY:  # a few more steps cost nothing, and leave toy problems exact
                 aim = max(aim / 100, 4 * self.noise)
             reached = self.gap < aim or self.step_pairs(aim, allowed)
             if self.solver.team.halted:
                 return "halted"
+            reached |= n <= TINY and self.gap < self.goal
             if reached and self.confirm():
                 break
             if 0 <= max_iter <= self.n_iter:
@@ -187,8 +243,15 @@ class _Ascent:
             budget *= 2
             if self.single and not reached and not rescue.is_due(self.gram, n, self.n_iter):
                 continue
+            if self.gap < 30 * self.noise and best[1] < math.inf:
+                break
             self.single = False
-            self.rescue(self.n_iter)
+            gap = self.gap
+            if not self.rescue(self.n_iter) and self.n_iter > steps_before:
+                continue
+            while self.goal <= self.gap < 0.1 * gap and not self.solver.team.halted:
+                gap = self.gap
+                self.rescue(self.n_iter)
             objective = self.objective()
             gained = objective > best[0] + self.noise * self.total or self.gap < 0.5 * best[1]
             best = max(best[0], objective), min(best[1], self.gap)
@@ -197,7 +260,7 @@ class _Ascent:
                 break
         if max(self.gap, self.noise) < max(self.wanted, self.settings.tol * self.scale):
             return "optimal"
-        return "imprecise" if self.gap < 1e3 * self.noise else "stalled"
+        return "imprecise" if self.gap < 2e3 * self.noise else "stalled"
 
     def solve_directly(self) -> None:
         """A linear kernel on many rows: get close in the primal, then settle the few rows near
@@ -217,13 +280,14 @@ class _Ascent:
         self.take_stock()
         return self.gap < aim
 
-    def rescue(self, effort: float, focus: int | None = None) -> None:
-        """Try a second-order solve, and keep it unless it is worse."""
+    def rescue(self, effort: float, focus: int | None = None) -> bool:
+        """Try a second-order solve, and keep it unless it is worse. Say if one was affordable."""
         if not self.direct:
             self.rescore()
         before = self.alpha, self.objective() - self.noise * self.total
+        is_near = self.gap < 0.3 * self.scale
         found = rescue.improve(
-            self.solver, self.problem, self.alpha, self.scores, self.goal, effort, focus
+            self.solver, self.problem, self.alpha, self.scores, self.goal, effort, is_near, focus
         )
         if found is not None:
             self.alpha, steps = found
@@ -237,8 +301,9 @@ class _Ascent:
             self.solver.team.end_round(self.gap)
         # Scaling a hard margin's variables bounds their optimal sum from below.
         gain, curvature = self.ray()
-        if gain > 0 and gain * gain > self.ray_limit * self.pull * curvature:
+        if gain > 0 and gain * gain / (abs(curvature) + 1e-300) > self.ray_limit * self.pull:
             raise Unbounded
+        return found is not None
 
     def ray(self) -> tuple[float, float]:
         coef = self.problem.by_row(self.alpha)

@@ -1,6 +1,8 @@
 """Kernel matrices in forms that can solve (K + diagonal) x = b."""
 
 import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dpstrf
 
 from fastsmo._runtime.team import Team
 from fastsmo._solvers.cholesky import Solve, factorize, least_shift
@@ -9,6 +11,7 @@ from fastsmo._solvers.matrix import Matrix
 from fastsmo._types import Floats, Ints
 
 EPSILON = float(np.finfo(np.float64).eps)
+PIVOTS = 64
 
 
 class DenseKernel:
@@ -50,24 +53,31 @@ class LowRankKernel:
         return lambda b: (b - factor.dots(small(factor.combine(b * inverse, team)), team)) * inverse
 
 
-def pivoted_cholesky(tiles: Tiles, rows: Ints, max_rank: int) -> Matrix | None:
-    """F with K[rows, rows] = F @ F.T to rounding error, if `max_rank` columns are enough."""
-    parts = np.split(rows, range(32, len(rows), 32))
+def pivoted_cholesky(tiles: Tiles, rows: Ints, accuracy: float, max_rank: int) -> Matrix | None:
+    """F with K[rows, rows] = F @ F.T to this relative accuracy, if `max_rank` columns are enough.
+
+    Each pass offers the worst-explained rows as pivots, and keeps those that are not redundant.
+    """
+    parts = np.split(rows, range(PIVOTS, len(rows), PIVOTS))
     diagonal = np.concatenate([tiles.block(part, part).diagonal().copy() for part in parts])
     if diagonal.min() < 0:
         return None
-    scale = 1 / (diagonal + 1e-300)
-    left, columns = diagonal.copy(), np.empty((max_rank, len(rows)))
-    for rank in range(max_rank + 1):
-        unexplained = left * scale
-        pivot = int(unexplained.argmax())
-        if unexplained.min() < -1e-9:  # indefinite
+    lengths = np.sqrt(diagonal + 1e-300)
+    unexplained = np.sign(diagonal)  # of each row's diagonal, as a share
+    columns, rank = np.empty((max_rank, len(rows))), 0  # for K scaled to a unit diagonal
+    while (worst := unexplained.max()) > (floor := max(accuracy, (100 + rank) * EPSILON)):
+        if rank == max_rank or unexplained.min() < -1e-9:  # the latter: K is indefinite
             return None
-        if unexplained[pivot] < (100 + rank) * EPSILON:
-            return Matrix(np.ascontiguousarray(columns[:rank].T)) if rank else None
-        if rank < max_rank:
-            column = tiles.block(rows[pivot : pivot + 1], rows)[0]
-            column -= columns[:rank, pivot] @ columns[:rank]
-            columns[rank] = column / np.sqrt(left[pivot])
-            left -= np.square(columns[rank])
-    return None
+        offered = np.argsort(-unexplained, kind="stable")[:PIVOTS]
+        block = tiles.block(rows[offered], rows) / lengths[offered, None] / lengths
+        block -= columns[:rank, offered].T @ columns[:rank]
+        corner, order, count, _ = dpstrf(
+            block[:, offered], max(floor / 2, 0.02 * worst), lower=True
+        )
+        if not (count := min(count, max_rank - rank)):
+            return None
+        new = solve_triangular(corner[:count, :count], block[order[:count] - 1], lower=True)
+        columns[rank : rank + count] = new
+        unexplained -= np.einsum("ki,ki->i", new, new)
+        rank += count
+    return Matrix(np.multiply(columns[:rank].T, lengths[:, None], order="C")) if rank else None

@@ -13,7 +13,6 @@ from fastsmo._types import Floats, Ints
 
 FLOAT32_ROUNDING = 6e-8
 SMALL = 1000  # problems of up to this many rows take one plain float64 path, whatever their form
-WIDEST = 1 << 24  # sparse matrices with more columns lose their empty ones
 
 
 class PlacedRows(NamedTuple):
@@ -81,6 +80,11 @@ def choose_center(X: Floats, rows: Ints, movable: bool) -> tuple[Floats, float]:
         if len(rows) > SMALL or np.abs(median).max() > 30 * spread.max():
             center = np.where((sample == 0).mean(axis=0) < 0.2, median, 0.0)
     return center, float(np.count_nonzero(sample != center) / sample.size)
+
+
+def is_mostly_empty(matrix: Matrix) -> bool:
+    """Whether a table with an entry per column would dwarf the matrix itself."""
+    return matrix.is_sparse and matrix.n_columns > max(1 << 17, min(matrix.n_values, 2**31 - 1))
 
 
 def without_empty_columns(*matrices: Any) -> list[Matrix]:

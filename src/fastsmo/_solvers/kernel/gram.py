@@ -2,11 +2,17 @@
 
 import threading
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from fastsmo._runtime.team import Team
-from fastsmo._solvers.kernel.function import SMALL, WIDEST, KernelFunction, without_empty_columns
+from fastsmo._solvers.kernel.function import (
+    SMALL,
+    KernelFunction,
+    is_mostly_empty,
+    without_empty_columns,
+)
 from fastsmo._solvers.matrix import Matrix
 from fastsmo._types import Floats, Ints
 
@@ -21,12 +27,15 @@ class Gram:
     that the problems use."""
 
     def __init__(self, function: KernelFunction, matrix: Matrix, kept: Ints, team: Team) -> None:
-        if matrix.is_sparse and matrix.n_columns > WIDEST:
+        if is_mostly_empty(matrix):
             (matrix,) = without_empty_columns(matrix.X)
         self.function = function
         self.matrix = matrix
         self.kept = kept
         self.rows = function.place(matrix, team)
+        # If set, solvers leave their last point here, by its rows, and resume from it.
+        self.memory: dict[bytes, Any] | None = None
+        self.cache: Any = None  # and, if they work alone, their kernel cache
         self.rescue_lock = threading.Lock()  # one large rescue at a time keeps to `cache_size`
         if function.kind == "precomputed":
             sizes = np.abs(matrix.X.diagonal()[kept].astype(np.float64))

@@ -17,6 +17,7 @@ MAX_STEPS = 150
 Kernel = DenseKernel | LowRankKernel
 
 
+@np.errstate(all="ignore")  # a breakdown ends the steps, and the caller checks what it gets
 def interior_point(
     kernel: Kernel, problem: Dual, alpha: Floats, gain: Floats, goal: float, team: Team
 ) -> tuple[Floats, int]:
@@ -27,7 +28,9 @@ def interior_point(
         line[group] = 1
     sums = members @ problem.start
     diagonal = problem.by_variable(kernel.diagonal)
-    damping = kernel.damping * diagonal
+    damping = kernel.damping * np.maximum(
+        diagonal, 1e-3 * np.median(diagonal) + 1e-6 * goal / width.max()
+    )
     # What a unit of distance from a bound is worth in gain, to compare it with a multiplier.
     stiffness = np.maximum(diagonal, goal / width)
 
@@ -76,7 +79,7 @@ def interior_point(
         moves = np.stack([move, -move])
         changes = aim - prices - ratios * moves
         length = 0.995 * _step_length(slacks, moves, prices, changes)
-        if not length > 1e-12:
+        if not (length > 1e-12 and np.isfinite(changes).all()):
             break
         slacks += length * moves
         prices += length * changes
@@ -120,7 +123,8 @@ def _newton_solver(
             return np.hstack([second * both + apart, first * both - apart])
 
     responses = solve(members)
-    coupling = np.linalg.pinv(members @ responses.T) if len(members) > 1 else 1 / responses.sum()
+    coupling = members @ responses.T
+    coupling = np.linalg.pinv(np.nan_to_num(coupling)) if len(members) > 1 else 1 / coupling
 
     def newton(b: Floats, missing: Floats) -> tuple[Floats, Floats]:
         move = solve(b[None])[0]

@@ -16,8 +16,7 @@ cdef class Level:
     cdef double* rise            # the target where the variable may rise, else -inf
     cdef double* fall            # minus the target where it may fall, else -inf
     cdef uint8_t* marks          # per variable; all zero between uses
-    cdef bint cached
-    cdef int64_t packed_bytes
+    cdef bint cached, is_root
     cdef double top[2][2]        # per group: the largest rise - score, and fall + score
 
     cdef int allocate(self, int64_t n_rows, int64_t n_variables, int64_t width) except -1:
@@ -45,6 +44,12 @@ cdef class Level:
 
     cdef inline bint is_free(self, int64_t v) noexcept nogil:
         return self.low[v] < self.alpha[v] < self.high[v]
+
+    cdef int64_t count_free(self) noexcept nogil:
+        cdef int64_t v, count = 0
+        for v in range(self.n_variables):
+            count += (self.low[v] < self.alpha[v]) & (self.alpha[v] < self.high[v])
+        return count
 
     cdef inline int64_t n_runs(self) noexcept nogil:
         """Runs are the one or two ranges of variables with one group and consecutive rows."""

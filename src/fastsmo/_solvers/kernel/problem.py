@@ -70,6 +70,7 @@ class Solution(NamedTuple):
     status: Status
     noise: float  # of the decision values, from float64 rounding
     single: bool  # whether float32 kernel values were good enough
+    scale: float  # see `Dual.scale`
 
 
 class Unbounded(ValueError):

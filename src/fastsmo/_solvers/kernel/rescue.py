@@ -22,7 +22,8 @@ from fastsmo._types import Floats, Ints
 if TYPE_CHECKING:
     from fastsmo._solvers.kernel.driver import DualSolver
 
-# A pair step takes about as long as this many multiply-adds in each of a solve's factorisations.
+# A pair step takes about as long as this many multiply-adds in each of a solve's factorisations;
+# a few times longer on large problems.
 STEP_WORK = 1000
 LARGEST_BLOCK = 4000  # its factorisation must not keep Ctrl-C waiting
 
@@ -69,12 +70,13 @@ def improve(
     scores: Floats,
     goal: float,
     effort: float,
+    is_near: bool,
     focus: int | None = None,
 ) -> tuple[Floats, int] | None:
     """Return better variables and the steps taken, or None if that would take much longer
     than `effort` pair steps. With a linear kernel, `focus` limits the rows that may move."""
     gram, team, n = solver.gram, solver.team, len(problem.rows)
-    work = STEP_WORK * (effort + 1e4)
+    work = STEP_WORK * (effort + 1e4) * min(5, max(1, n / 400))
     room = max(solver.settings.cache_bytes, 16 << 20) // 16  # values in each of two matrices
     gain = problem.target - problem.by_variable(scores)
 
@@ -98,26 +100,33 @@ def improve(
 
     with one_blas_thread(), gram.rescue_lock if n > 500 and not focus else nullcontext():
         solver.release()
+        rows, n_needed = _most_promising(problem, alpha, scores)
         if focus:
-            rows, n_needed = _most_promising(problem, alpha, scores)
             return on_block(
                 rows[: focus + n_needed], lambda part: LowRankKernel(gram.features(part), team)
             )
+        size, affordable = (
+            min(n, math.isqrt(room), LARGEST_BLOCK),
+            int(min(n, (6 * work) ** (1 / 3))),
+        )
+        factor: Matrix | None = None
         if gram.n_features < n and gram.n_features**2 < min(room, 4 * work / n):
-            factor: Matrix | None = solver.features(problem.rows)
+            factor = solver.features(problem.rows)
+        elif is_near and n_needed <= min(size, affordable):
+            # Most variables have found their bounds, so a small block holds all that matter.
+            size = min(size, affordable, n_needed + affordable // 8)
         else:
-            max_rank = int(min(n / 2, room / n, math.sqrt(work / n)))
-            factor = pivoted_cholesky(solver.tiles(False), problem.rows, max_rank)
+            # A factor need only be close: the gains are exact, and a block settles the rest.
+            reach = float((problem.high - problem.low).max())
+            accuracy = min(10 * goal / (reach * gram.typical_value), 1e-4)
+            max_rank = int(min(0.6 * n, room / n, math.sqrt(3 * work / n)))
+            factor = pivoted_cholesky(solver.tiles(False), problem.rows, accuracy, max_rank)
         if factor is not None:
             return interior_point(LowRankKernel(factor, team), problem, alpha, gain, goal, team)
-
-        size, affordable = min(n, math.isqrt(room), LARGEST_BLOCK), (6 * work) ** (1 / 3)
-        rows, n_needed = _most_promising(problem, alpha, scores)
-        if affordable < min(size, n_needed):
+        if affordable < size:
             return None
         return on_block(
-            rows[: int(min(size, affordable))],
-            lambda part: DenseKernel(solver.tiles(False).block(part, part)),
+            rows[:size], lambda part: DenseKernel(solver.tiles(False).block(part, part))
         )
 
 

@@ -2,9 +2,17 @@ from fastsmo._solvers.kernel.problem import Dual
 from fastsmo._solvers.kernel.tiles import Tiles
 from fastsmo._types import Floats
 
+class RowCache: ...
+
 class Smo:
     def __init__(
-        self, tiles: Tiles, cache_bytes: int, spare_bytes: int, share: float, shrinking: bool
+        self,
+        tiles: Tiles,
+        cache_bytes: int,
+        spare_bytes: int,
+        share: float,
+        shrinking: bool,
+        cache: RowCache | None = None,
     ) -> None: ...
     def solve(
         self, problem: Dual, alpha: Floats, scores: Floats, goal: float, max_steps: int

@@ -13,7 +13,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy, memset
 
-from fastsmo._arithmetic.table cimport MAX_BLOCK, Block, Table
+from fastsmo._arithmetic.table cimport MAX_BLOCK, MAX_FREE, Block, Table
 from fastsmo._runtime.scratch cimport Scratch, round_up
 from fastsmo._runtime.team cimport Team
 from fastsmo._solvers.kernel.tiles cimport Targets, Tiles
@@ -39,7 +39,7 @@ cdef class Smo:
 
     `cache_bytes` bounds the tile and the cache. Decisions rest on it alone; `share` says what
     part of it, and of `spare_bytes` for packed rows, this solver may really use. The result
-    does not depend on the share.
+    does not depend on the share. A `cache` that is passed in keeps its rows for later solvers.
     """
     cdef Tiles tiles
     cdef Team team
@@ -49,7 +49,7 @@ cdef class Smo:
     cdef bint shrinking
     cdef int64_t cache_bytes, spare_bytes, largest_set
     cdef int64_t steps, max_steps
-    cdef object cached_rows      # the root rows that the cache still describes
+    cdef bint cache_lasts        # beyond this solver, for problems on the same rows
 
     cdef int64_t size            # that the next working set aims for
     cdef int64_t n_members, tile_bytes
@@ -74,7 +74,7 @@ cdef class Smo:
     cdef int64_t adding_end
 
     def __init__(self, Tiles tiles not None, int64_t cache_bytes, int64_t spare_bytes,
-                 double share, bint shrinking):
+                 double share, bint shrinking, RowCache cache=None):
         self.tiles, self.team, self.table = tiles, tiles.team, tiles.table
         self.shrinking = shrinking
         self.largest_set = LARGEST_SET
@@ -82,7 +82,8 @@ cdef class Smo:
             self.largest_set //= 2
         self.cache_bytes = cache_bytes - self.bytes_for(self.largest_set)
         self.spare_bytes = <int64_t>(share * spare_bytes)
-        self.cache = RowCache(<int64_t>(share * cache_bytes) - self.bytes_for(self.largest_set))
+        self.cache, self.cache_lasts = cache or RowCache(), cache is not None
+        self.cache.n_bytes = <int64_t>(share * cache_bytes) - self.bytes_for(self.largest_set)
         self.scratch = Scratch()
         cdef int64_t* space = <int64_t*>self.scratch.take(20 * 8 * MAX_BLOCK)
         self.members, self.placed = space, space + MAX_BLOCK
@@ -94,6 +95,7 @@ cdef class Smo:
         self.block.alpha = <double*>(space + 9 * MAX_BLOCK)
         self.block.low = <double*>(space + 10 * MAX_BLOCK)
         self.block.high = <double*>(space + 11 * MAX_BLOCK)
+        self.block.space = <double*>self.scratch.take(8 * MAX_FREE * MAX_FREE)
         self.best, self.where = <double*>(space + 12 * MAX_BLOCK), space + 16 * MAX_BLOCK
 
     cdef inline int64_t bytes_for(self, int64_t size) noexcept nogil:
@@ -111,7 +113,7 @@ cdef class Smo:
             raise ValueError("The problem's arrays differ in length.")
         cdef Level level = Level()
         level.allocate(n, count, self.table.width)
-        level.split = problem.split
+        level.split, level.is_root = problem.split, True
         memcpy(<void*>level.targets.ids, &rows[0], 8 * n)
         memcpy(level.scores, &scores[0], 8 * n)
         for v in range(count):
@@ -119,7 +121,7 @@ cdef class Smo:
             level.set_alpha(v, alpha[v])
         self.steps, self.max_steps = 0, max_steps
         self.size = min(self.largest_set, self.size_for(level))
-        self.descend(level, goal, problem.rows)
+        self.descend(level, goal)
         memcpy(&alpha[0], level.alpha, 8 * count)
         memcpy(&scores[0], level.scores, 8 * n)
         return self.steps
@@ -133,16 +135,19 @@ cdef class Smo:
             size *= 2
         return size
 
-    cdef int descend(self, Level level, double goal, object root_rows) except -1:
-        """Solve a level with the memory that suits it."""
+    cdef int start_caching(self, Level level, int64_t n_wanted) except -1:
+        """Cache the level's rows if about `n_wanted` of them fit, keeping any already there."""
         cdef int64_t row_bytes = round_up(level.n_rows, self.table.width) * self.table.real_bytes
-        level.cached = (self.tiles.value_cycles * self.table.width > DEAR_CYCLES
-                        and level.n_variables > self.size
-                        and self.cache_bytes // row_bytes >= level.n_rows // 6)
+        level.cached = level.n_variables > self.size and self.cache_bytes // row_bytes >= n_wanted
         if level.cached:
-            if root_rows is None or root_rows is not self.cached_rows:
-                self.cache.reset(level.n_rows, row_bytes)
-            self.cached_rows = None
+            self.cache.prepare((<char*>level.targets.ids)[:8 * level.n_rows], level.n_rows,
+                               row_bytes)
+        return 0
+
+    cdef int descend(self, Level level, double goal) except -1:
+        """Solve a level with the memory that suits it."""
+        if self.tiles.value_cycles * self.table.width > DEAR_CYCLES:
+            self.start_caching(level, level.n_rows // 6)
         cdef int64_t k, packed = round_up(level.n_rows, self.table.width) // self.table.width
         packed *= self.tiles.panel_bytes
         if self.tiles.kernel.center == NULL or packed > self.spare_bytes:
@@ -164,8 +169,6 @@ cdef class Smo:
                 self.improve(level, goal)
         finally:
             self.spare_bytes += packed
-        if level.cached:
-            self.cached_rows = root_rows
         return 0
 
     cdef int improve(self, Level level, double goal) except -1 nogil:
@@ -178,6 +181,12 @@ cdef class Smo:
                 self.team.report(gap)
             if not gap >= goal or self.steps >= self.max_steps or self.team.halted:
                 return 0
+            # With many free variables shrinking gains little, and the same rows recur fit after
+            # fit, so a lasting cache pays even for cheap values.
+            if (self.cache_lasts and not level.cached and level.n_rows > self.largest_set
+                    and level.is_root and 5 * level.count_free() > level.n_rows):
+                with gil:
+                    self.start_caching(level, level.count_free())
             before = self.steps
             movable = level.n_rows
             if self.shrinking and not level.cached and level.n_rows > 4 * self.size:
@@ -288,6 +297,7 @@ cdef class Smo:
 
     cdef int compute_tile(self, Level level) except -1 nogil:
         cdef int64_t k, count = 0, end = self.block.ends[1]
+        cdef bint copying = level.cached and self.tiles.value_cycles > 2
         # An odd number of cache lines keeps the rows from crowding into a few cache sets.
         cdef int64_t row_bytes = round_up(end * self.table.real_bytes, 128) + 64
         if end * row_bytes > self.tile_bytes:
@@ -300,7 +310,7 @@ cdef class Smo:
         for k in range(end):
             self.missing[k] = level.row(max(self.placed[k], 0))
         for k in range(end):
-            if self.placed[k] >= 0 and not (level.cached and self.copy_cached(level, k)):
+            if self.placed[k] >= 0 and not (copying and self.copy_cached(level, k)):
                 self.keys[count], self.rows[count] = self.ids[k], self.tile + k * row_bytes
                 count += 1
         return self.tiles.fill(Targets(self.ids, end, NULL), self.keys, count, self.rows)
@@ -322,10 +332,13 @@ cdef class Smo:
     cdef int fetch_rows(self, Level level, const int64_t* keys, int64_t count) except -1 nogil:
         """Point `rows` at these rows of the level's kernel matrix, computing the missing ones."""
         cdef int64_t k, n_missing = self.cache.fetch(keys, count, self.rows, self.missing)
+        self.cache.is_whole = False
         for k in range(n_missing):
             self.new_rows[k] = self.rows[self.missing[k]]
             self.missing[k] = level.targets.ids[keys[self.missing[k]]]
-        return self.tiles.fill(level.targets, self.missing, n_missing, self.new_rows)
+        self.tiles.fill(level.targets, self.missing, n_missing, self.new_rows)
+        self.cache.is_whole = True
+        return 0
 
     cdef int add_cached(self, Level level, int64_t count) except -1 nogil:
         cdef int64_t first = 0
@@ -335,7 +348,7 @@ cdef class Smo:
             self.n_adding = min(self.cache.capacity, count - first)
             self.adding_moves = self.moves + first
             self.fetch_rows(level, self.keys + first, self.n_adding)
-            self.team.run(add_cached_job, <void*>self, round_up(self.adding_end, 1024) // 1024,
+            self.team.run(add_cached_job, <void*>self, self.team.size,
                           0.5 * self.n_adding * level.n_rows)
             first += self.n_adding
         return 0
@@ -345,7 +358,7 @@ cdef class Smo:
         cdef Level inner = Level()
         inner.allocate(n_movable, n_movable * (level.n_variables // level.n_rows), self.table.width)
         inner.gather(level)
-        self.descend(inner, goal, None)
+        self.descend(inner, goal)
 
         cdef int64_t n_rest = level.n_rows - n_movable
         cdef int64_t* rest = <int64_t*>inner.scratch.take(8 * n_rest)
@@ -381,6 +394,9 @@ cdef class Smo:
 
 
 cdef void add_cached_job(void* smo, int64_t chunk, int64_t seat) noexcept nogil:
+    # One long stretch of each row per thread, since short ones defeat the prefetcher.
+    cdef int64_t end = (<Smo>smo).adding_end
+    cdef int64_t length = round_up(1 + end // (<Smo>smo).team.size, (<Smo>smo).table.width)
     (<Smo>smo).table.add_weighted(
-        (<Smo>smo).rows, (<Smo>smo).adding_moves, (<Smo>smo).n_adding, 1024 * chunk,
-        min(1024 * (chunk + 1), (<Smo>smo).adding_end), (<Smo>smo).adding_sums)
+        (<Smo>smo).rows, (<Smo>smo).adding_moves, (<Smo>smo).n_adding, length * chunk,
+        min(length * (chunk + 1), end), (<Smo>smo).adding_sums)

@@ -12,7 +12,7 @@ from fastsmo._solvers.linear.driver import MOST_PASSES, Settings, finish
 from fastsmo._solvers.linear.problem import Result, Start
 from fastsmo._solvers.linear.simplex import SimplexDescent, project_rows, simplex_slopes
 from fastsmo._solvers.matrix import Matrix
-from fastsmo._types import Floats, Ints
+from fastsmo._types import Floats, Ints, Mask
 
 
 def solve(
@@ -27,23 +27,34 @@ def solve(
     """Return one problem's result, but with a line of weights per class."""
 
     def by_newton(start: Start | None, settings: Settings) -> Result:
+        start = None if start and start.is_far else start
         widths = np.array([0.1 if start else 2.0])
         W = start.weights.flatten() if start else np.zeros(k * (matrix.n_columns + 1))
         with one_blas_thread():
             rows = SimplexRows(matrix, labels, k, cost, team)
-            return newton.minimize(rows, W[None], widths, settings.tol, settings.max_iter, team)
+            return newton.minimize(
+                rows, W[None], widths, 0.0, settings.tol, settings.max_iter, team
+            )
 
-    if start:
+    is_narrow = k * (matrix.n_columns + 1) <= 1000
+    alpha = None
+    if start and is_narrow:
         result = by_newton(start, settings)
     else:
         norms = squared_norms(matrix, team)
         solver = SimplexDescent(
             sparse_if_worthwhile(matrix, team), labels, k, cost, norms, settings.seed, team
         )
-        passes = 100 if k * (matrix.n_columns + 1) <= 1000 else MOST_PASSES
-        result = descend(solver, 1, settings.tol, min(passes, settings.max_iter // 2), False, team)
+        alpha = start.alpha if start else None
+        if alpha is not None:
+            solver.start_from(alpha)
+        passes = 100 if is_narrow else MOST_PASSES
+        result = descend(
+            solver, 1, settings.tol, min(passes, settings.max_iter // 2), alpha is not None, team
+        )
+        alpha = solver.alpha() if settings.keep_alpha else None
         result = finish(result, settings, team, lambda _, *resumed: by_newton(*resumed))
-    return result._replace(weights=result.weights.reshape(k, -1))
+    return result._replace(weights=result.weights.reshape(k, -1), alpha=alpha)
 
 
 class SimplexRows:
@@ -81,10 +92,10 @@ class SimplexRows:
         return newton.Terms(np.array([loss]), np.array([max(row_gap, 0.0)]), self._pull(alpha))
 
     def line(self, live: Ints, W: Floats, D: Floats, widths: Floats) -> Callable[[Floats], Floats]:
-        change, width = self._scores(D), widths[0]
+        self.change, width = self._scores(D), widths[0]
 
         def slopes(steps: Floats) -> Floats:
-            first, second = simplex_slopes(self.points, change, self.cost, steps[0] / width)
+            first, second = simplex_slopes(self.points, self.change, self.cost, steps[0] / width)
             return np.array([[first], [second / width]])
 
         return slopes
@@ -118,6 +129,7 @@ class SimplexRows:
 
         return self._pull(support * (1 - shares), squared=True), product
 
-    def recenter(self, live: Ints) -> float:
-        self.anchor = self.beta
+    def recenter(self, live: Ints, steps: Floats, widths: Floats, chosen: Mask) -> float:
+        self.anchor = self.points + (steps[0] / widths[0]) * self.change
+        project_rows(self.anchor)
         return 0.5

@@ -1,6 +1,5 @@
 """Choose a method for L2-penalised problems from their shape, and switch when it stalls."""
 
-import os
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -15,7 +14,6 @@ from fastsmo._solvers.linear.problem import Loss, Problems, Result, Start
 from fastsmo._solvers.matrix import Matrix
 from fastsmo._types import Floats, Mask
 
-T = dict(eval(os.environ.get("TUNE", "{}")))
 BATCH_VALUES = 1 << 25  # in the working arrays of the problems that are solved together
 MOST_PASSES = 300  # of coordinate descent, before Newton's method takes over
 
@@ -51,8 +49,8 @@ def newton_cost(matrix: Matrix, loss: Loss) -> float:
 def first_widths(loss: Loss, spread: Floats, warm: bool) -> Floats:
     """Where smoothing starts, given the size of each problem's targets."""
     if loss.squared:
-        return np.full(len(spread), 0.5)
-    return np.where(spread > 0, spread, 1.0) * (T.get("warm", 0.1) if warm else 2.0)
+        return np.full(len(spread), loss.width)
+    return np.where(spread > 0, spread, 1.0) * (0.1 if warm else 2.0)
 
 
 def target_spread(problems: Problems) -> Floats:
@@ -94,8 +92,10 @@ def finish(result: Result, settings: Settings, team: Team, resume: Resume) -> Re
     rest = ~result.converged
     budget = settings.max_iter - int(result.n_iter.max())
     if rest.any() and budget > 0 and not team.halted:
-        close = (result.gap[rest] < 0.5).all()  # or else the weights are worse than none
-        start = Start(result.weights, result.alpha).subset(rest) if close else None
+        far = bool((result.gap[rest] > 0.01).any())
+        start = Start(
+            result.weights[rest], None if result.alpha is None else result.alpha[rest], far
+        )
         more = resume(rest, start, settings._replace(max_iter=budget))
         result.weights[rest], result.gap[rest] = more.weights, more.gap
         result.n_iter[rest] += more.n_iter
@@ -115,9 +115,15 @@ def by_newton(
         else:
             W = start.weights.copy()
             widths = first_widths(problems.loss, target_spread(problems), warm=True)
-            if start.alpha is not None and not problems.loss.squared:
+            if start.is_far:
+                # Descent stalls when cost * |x|^2 is large. A band on that scale is well
+                # conditioned, and leads to the optimum as it narrows.
+                widths += (problems.cost * matrix.moments(team)[1]).mean(axis=1) / 100
+            if start.alpha is not None:
                 rows.state.anchor_at(problems.feasible(start.alpha) / (problems.cost + 1e-300))
-        result = newton.minimize(rows, W, widths, settings.tol, settings.max_iter, team)
+        result = newton.minimize(
+            rows, W, widths, problems.loss.width, settings.tol, settings.max_iter, team
+        )
     return result._replace(alpha=rows.state.pull * problems.cost) if settings.keep_alpha else result
 
 
@@ -138,5 +144,5 @@ def _cold_start(
     sample.bias = matrix.bias
     part = Problems(problems.loss, problems.target[:, rows], problems.cost[:, rows] * (n / size))
     W, widths = _cold_start(sample, part, max_iter, team)
-    newton.minimize(LocalRows(sample, part, team), W, widths, 0.01, 4, Team())
+    newton.minimize(LocalRows(sample, part, team), W, widths, part.loss.width, 0.01, 4, Team())
     return W, widths

@@ -37,7 +37,7 @@ def _minimize(rows: LocalRows, w: Floats, settings: Settings) -> tuple[float, in
     """Improve w in place; return the relative gap, the steps, and whether it converged."""
     matrix, team, state = rows.matrix, rows.team, rows.state
     target, cost = rows.problems.target[0], rows.problems.cost[0]
-    rows.place(w[None])
+    rows.place(ONLY, w[None])
     loss = float(state.advance(ONLY, np.zeros(1), HALF)[0, 0])
     n_iter, stuck = 0, False
     while True:
@@ -51,15 +51,18 @@ def _minimize(rows: LocalRows, w: Floats, settings: Settings) -> tuple[float, in
             team.end_round(gap)
         met = gap <= max(settings.tol / (1 + settings.tol), ROUNDING) or not objective
         met &= bool(n_iter) or shrink > 1 - 1e-12  # a weight that wants to leave 0 gets its chance
-        if met or stuck or n_iter == settings.max_iter or team.halted:
+        violation = np.where(w == 0, np.abs(gradient) - 1, np.abs(gradient + np.sign(w)))
+        # A tight gap still leaves the weights off by its square root; one more step is exact.
+        exact = settings.tol >= 1e-8 or violation.max() < 100 * settings.tol
+        if (met and exact) or stuck or n_iter == settings.max_iter or team.halted:
             return max(gap, 0.0) * bool(objective), n_iter, met or (stuck and gap < 1e-7)
         n_iter += 1
 
-        violation = np.where(w == 0, np.abs(gradient) - 1, np.abs(gradient + np.sign(w)))
         columns = _working_set(w, violation)
         H = matrix.outer(2 * rows.band_costs(ONLY), team, columns)[0]
         H = np.triu(H) + np.triu(H, 1).T
-        H[np.diag_indices_from(H)] *= 1 + 1e-12
+        # Damping keeps rounding from drifting along flat directions; it fades if steps are many.
+        H[np.diag_indices_from(H)] *= 1 + max(1e-8 * 0.5 ** max(0, n_iter - 10), 1e-14)
         H[np.diag_indices_from(H)] += 1e-30
         old, goal = w[columns], 0.03 * min(float(violation.max()), 1.0)
         new = _solve_lasso(H, gradient[columns], old.copy(), goal, team)

@@ -10,7 +10,7 @@ from fastsmo._solvers.linear.newton import Terms
 from fastsmo._solvers.linear.problem import Problems
 from fastsmo._solvers.linear.smoothed import SmoothedLoss
 from fastsmo._solvers.matrix import Matrix
-from fastsmo._types import Floats, Ints
+from fastsmo._types import Floats, Ints, Mask
 
 
 class LocalRows:
@@ -21,25 +21,33 @@ class LocalRows:
         self.state = SmoothedLoss(problems, team)
         self.pulled = np.zeros((len(problems.target), matrix.n_columns + 1))
         self.hessian: Floats | None = None
+        self.moved: Ints = np.empty(0, np.int64)  # the problems of the last move
 
-    def place(self, W: Floats) -> None:
-        """Set every problem's residuals for the weights W."""
-        residual = self.state.residual
-        if W.any():
-            self.matrix.dots(W, self.team, out=residual)
-        np.subtract(self.problems.target, residual, out=residual)
+    def place(self, live: Ints, W: Floats) -> None:
+        """Set these problems' residuals for the weights W."""
+        residual, target = self.state.residual, self.problems.target
+        if len(live) < len(target):
+            residual[live] = target[live] - self.matrix.dots(W, self.team)
+        elif W.any():
+            np.subtract(target, self.matrix.dots(W, self.team, out=residual), out=residual)
+        else:
+            residual[:] = target
 
     def move(self, live: Ints, W: Floats, widths: Floats, steps: Floats | None) -> Terms:
+        afresh = steps is None and len(self.moved)
         if steps is None:
-            self.place(W)
+            self.place(live, W)
             steps = np.zeros(len(live))
         loss, row_gap, self.n_crossed, self.n_in_band = self.state.advance(live, steps, widths)
         self.moved = live
-        pulled = self.pulled[live] + self.matrix.combine(
-            self.state.alpha_change[: len(live)], self.team
-        )
-        self.pulled[live] = pulled
-        return Terms(loss, row_gap, pulled)
+        if afresh:
+            alpha = self.state.pull[live] * self.problems.cost[live]
+            self.pulled[live] = self.matrix.combine(alpha, self.team)
+        else:
+            self.pulled[live] += self.matrix.combine(
+                self.state.alpha_change[: len(live)], self.team
+            )
+        return Terms(loss, row_gap, self.pulled[live])
 
     def line(self, live: Ints, W: Floats, D: Floats, widths: Floats) -> Callable[[Floats], Floats]:
         self.matrix.dots(D, self.team, out=self.state.change[: len(live)])
@@ -74,8 +82,8 @@ class LocalRows:
         scores *= costs
         return self.matrix.combine(scores, self.team)
 
-    def recenter(self, live: Ints) -> float:
-        self.state.recenter(live)
+    def recenter(self, live: Ints, steps: Floats, widths: Floats, chosen: Mask) -> float:
+        self.state.recenter(live, steps, widths, chosen)
         return 0.5
 
     def band_costs(self, lines: Ints | int) -> Floats:

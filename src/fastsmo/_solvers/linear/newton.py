@@ -16,7 +16,7 @@ from fastsmo._runtime.team import Team
 from fastsmo._solvers.cholesky import factorize
 from fastsmo._solvers.linear.line_search import find_steps
 from fastsmo._solvers.linear.problem import Result
-from fastsmo._types import Floats, Ints
+from fastsmo._types import Floats, Ints, Mask
 
 LARGEST_HESSIAN = 2500  # columns; beyond it, or when told to, directions come from CG
 ROUNDING = 1e-13  # relative gaps below this mean nothing
@@ -45,8 +45,8 @@ class RowSums(Protocol):
     def curvature(self, live: Ints) -> tuple[Floats, Callable[[Floats], Floats]]:
         """The Hessians' diagonals, and their products with a vector each."""
 
-    def recenter(self, live: Ints) -> float:
-        """Center the bands on the present dual point, if the rows can remember it, and return
+    def recenter(self, live: Ints, steps: Floats, widths: Floats, chosen: Mask) -> float:
+        """Center the bands on the dual point `steps` along the last line, if the rows can remember it, and return
         the factor to narrow them by. That is a proximal step, which needs less narrowing."""
 
 
@@ -54,39 +54,52 @@ def minimize(
     rows: RowSums,
     W: Floats,
     widths: Floats,
+    own_width: float,
     tol: float,
     max_iter: int,
     team: Team,
     iterative: bool = False,
 ) -> Result:
-    """Improve W in place, and narrow `widths`, until each relative gap is at most `tol`."""
+    """Improve W in place, and narrow `widths`, until each relative gap is at most `tol`.
+
+    `own_width` is the part of the widths that belongs to the loss itself.
+    """
     k = len(W)
     result = Result(W, np.full(k, np.inf), np.zeros(k, np.int64), np.zeros(k, bool))
-    all_widths, narrowest = widths, 1e-13 * widths
-    live, W, widths = np.arange(k), W.copy(), widths.copy()
-    idle, steps, estimate = np.zeros(k), None, np.full(k, np.inf)
+    all_widths, narrowest = widths, 1e-9 * widths
+    least, bound = np.full(k, np.inf), np.zeros(k)  # the best objective and dual value so far
+    idle, crawling, estimate = np.zeros(k), np.zeros(k), np.full(k, np.inf)
+    patience = np.full(
+        k, 2.0
+    )  # it grows, so that widening and narrowing cannot take turns for ever
+    live, W, widths, steps = np.arange(k), W.copy(), widths.copy(), None
     tol = max(tol, ROUNDING / 100)
     for n_iter in range(max_iter + 1):
-        loss, row_gap, pulled = rows.move(live, W, widths, steps)
+        # Sums that are kept up step by step are too rough to certify a tight gap.
+        loss, row_gap, pulled = rows.move(live, W, widths, steps if tol > 1e-7 else None)
         gradient = W - pulled
         objective = _inner(W, W) / 2 + loss
-        gap = (row_gap + _inner(gradient, gradient) / 2) / (objective + 1e-300)
-        if not np.isfinite(gap).all():
+        own_gap = row_gap + _inner(gradient, gradient) / 2
+        if not np.isfinite(objective + own_gap).all():
             raise ValueError("The data overflow float64. Scale them, as StandardScaler does.")
+        better = objective <= least[live] * (1 + ROUNDING)
+        result.weights[live[better]], least[live[better]] = W[better], objective[better]
+        bound[live] = np.maximum(bound[live], objective - own_gap)
+        gap = (least[live] - bound[live]) / (least[live] + 1e-300)
+        idle[live[gap < 0.9 * result.gap[live]]] = 0
+        result.gap[live], result.n_iter[live] = gap, n_iter
         if n_iter:
             team.end_round(gap.max())
-        met = gap <= tol / (1 + tol)
-        ended = met | (idle >= 3) | (n_iter == max_iter or team.halted)
-        if ended.any():
-            done, going = live[ended], ~ended
-            result.weights[done], all_widths[done] = W[ended], widths[ended]
-            result.gap[done], result.n_iter[done] = gap[ended], n_iter
+        met, stuck = gap <= tol / (1 + tol), idle[live] >= 5
+        if (ended := met | stuck | (n_iter == max_iter or team.halted)).any():
+            all_widths[live] = widths
             # Rounding can keep the gradient large after Newton's own estimate has reached `tol`.
-            result.converged[done] = (met | (idle >= 3) & (estimate <= max(tol, ROUNDING)))[ended]
-            if not going.any():
+            result.converged[live] = met | stuck & (estimate[live] <= max(tol, ROUNDING))
+            if ended.all():
                 break
-            live, W, widths, gradient = live[going], W[going], widths[going], gradient[going]
-            row_gap, objective, idle = row_gap[going], objective[going], idle[going]
+            live, W, widths, gradient, row_gap, objective = (
+                array[~ended] for array in (live, W, widths, gradient, row_gap, objective)
+            )
 
         if iterative or W.shape[1] > LARGEST_HESSIAN:
             D = _conjugate_gradients(*rows.curvature(live), widths, -gradient, team)
@@ -99,12 +112,19 @@ def minimize(
         steps = find_steps(rows.line(live, W, D, widths), _inner(W, D), _inner(D, D), descent)
         W = W + steps[:, None] * D
 
-        estimate = (row_gap + descent) / objective
-        narrow = (row_gap > 0.6 * tol * objective) & (row_gap > descent)
-        idle = np.where(narrow | (descent * steps > 1e-15 * objective), 0, idle + 1)
-        if narrow.any():
-            widths = np.where(narrow, rows.recenter(live[narrow]) * widths, widths)
-            idle[widths < narrowest[live]] = 3
+        estimate[live] = np.minimum(estimate[live], (row_gap + descent) / objective)
+        crawling[live] = (crawling[live] + 1) * (steps < 0.3)
+        settled = (row_gap > 0.6 * tol * objective) & (row_gap > descent) & (steps > 0.8)
+        narrow = settled & (widths > narrowest[live])
+        idle[live] += ~narrow & (settled | (descent * steps <= 1e-14 * objective))
+        # Short steps mean that rows enter the band one by one; a wider one takes them together.
+        widen = crawling[live] >= patience[live]
+        if (chosen := settled | widen).any():
+            factor = rows.recenter(live, steps, widths, chosen)
+            narrowed = own_width + factor * (widths - own_width)
+            widths = np.where(widen, 8 * widths, np.where(narrow, narrowed, widths))
+            crawling[live[widen]] = 0
+            patience[live[widen]] += 0.5
     return result
 
 

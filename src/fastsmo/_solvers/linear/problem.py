@@ -14,6 +14,11 @@ class Loss(NamedTuple):
     squared: bool
     epsilon: float = 0.0
 
+    @property
+    def width(self) -> float:
+        """The residual at which a row's dual variable reaches its cost, without smoothing."""
+        return 0.5 * self.squared
+
 
 class Problems(NamedTuple):
     """For each line: minimise penalty(w) + sum of cost * loss over the rows of one matrix."""
@@ -43,6 +48,7 @@ class Result(NamedTuple):
 class Start(NamedTuple):
     weights: Floats
     alpha: Floats | None = None
+    is_far: bool = False  # from the optimum: another method stalled here
 
     def subset(self, lines: Ints | Mask | slice) -> "Start":
         return Start(self.weights[lines], None if self.alpha is None else self.alpha[lines])

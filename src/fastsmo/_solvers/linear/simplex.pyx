@@ -106,6 +106,18 @@ cdef class SimplexDescent:
         self.random, self.patience = seed, INFINITY
         self.wake()
 
+    def alpha(self):
+        """The factors of the rows in the weights, as (class, row)."""
+        return (np.eye(self.k)[self.labels] - self.beta).T * self.cost
+
+    def start_from(self, alpha):
+        """Begin at the feasible point nearest to such factors."""
+        beta = np.asarray(self.beta)
+        beta -= (alpha / (np.asarray(self.cost) + 1e-290)).T
+        project_rows(beta)
+        np.asarray(self.W)[:, :self.matrix.n_columns + 1] = self.matrix.combine(
+            self.alpha(), self.team)
+
     def weights(self):
         return np.asarray(self.W)[:, :self.matrix.n_columns + 1].reshape(1, -1)
 

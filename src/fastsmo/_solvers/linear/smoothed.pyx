@@ -30,6 +30,7 @@ cdef class SmoothedLoss:
     cdef const double* steps
     cdef const double* widths
     cdef double* sums
+    cdef const unsigned char* chosen
 
     def __init__(self, problems, Team team not None):
         target = np.ascontiguousarray(problems.target, np.float64)
@@ -49,13 +50,17 @@ cdef class SmoothedLoss:
         self.alpha_out = <double*>address(self.alpha_change)
         self.band_out = <double*>address(self.band_change)
 
-    def recenter(self, lines):
-        """Center these problems' bands on their present dual variables: a proximal step, which
-        removes the error of smoothing without a narrower band."""
+    def recenter(self, live, steps, widths, chosen):
+        """Center the `chosen` live problems' bands on their dual variables `steps` along `change`:
+        a proximal step, which removes the error of smoothing without a narrow band."""
         if self.anchor is None:
             self.anchor_at(0.0)
-        for line in lines:
-            self.anchor[line] = self.pull[line]
+        chosen = np.ascontiguousarray(np.broadcast_to(chosen, len(live)), np.uint8)
+        self.chosen = <const unsigned char*>address(chosen)
+        try:
+            self.run(slope_job, live, steps, widths, 2)
+        finally:
+            self.chosen = NULL
 
     def anchor_at(self, pulls):
         self.anchor = np.full_like(self.pull, pulls)
@@ -106,8 +111,10 @@ cdef class SmoothedLoss:
         if advancing:
             table_for(False).advance(&rows, begin, end, self.steps[p], self.alpha_out + place,
                                      self.band_out + place, self.sums + 8 * chunk)
-        else:
-            table_for(False).slope(&rows, begin, end, self.steps[p], self.sums + 8 * chunk)
+        elif self.chosen == NULL or self.chosen[p]:
+            table_for(False).slope(&rows, begin, end, self.steps[p],
+                                   <double*>rows.anchor if self.chosen else NULL,
+                                   self.sums + 8 * chunk)
 
 
 cdef void advance_job(void* loss, int64_t chunk, int64_t seat) noexcept nogil:

@@ -1,6 +1,5 @@
 """Stochastic subgradient descent on the hinge loss, with averaging."""
 
-import os
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +12,12 @@ from fastsmo._solvers.linear.sweeps import GROUP_SIZE
 from fastsmo._solvers.matrix import Matrix
 from fastsmo._types import Floats, Ints
 
-T = dict(eval(os.environ.get("TUNE", "{}")))
-FIRST_STEP = T.get("first", 0.5)  # how far the first steps move a typical row's score
+FIRST_STEP = 1.0  # how far the first steps move a typical row's score
 DIVERGED = "The weights overflowed: lower learning_rate, or scale the features."
+
+
+def _total_weight(steps: float) -> float:
+    return (steps * (steps + 1) / 2) ** 2  # the sum of the cubes
 
 
 class Batch(NamedTuple):
@@ -54,8 +56,8 @@ class Stream:
             elif group["sums"] is None:  # all the steps so far count as the present one
                 steps = group["scalars"][2]
                 group["sums"] = np.zeros_like(group["weights"])
-                group["scalars"][1] = steps * (steps + 1) / 2 * group["scalars"][0]
-                group["intercepts"][1] = steps * (steps + 1) / 2 * group["intercepts"][0]
+                group["scalars"][1] = _total_weight(steps) * group["scalars"][0]
+                group["intercepts"][1] = _total_weight(steps) * group["intercepts"][0]
 
     @staticmethod
     def new_state(n_classes: int, n_columns: int, seed: int) -> dict[str, Any]:
@@ -104,8 +106,8 @@ class Stream:
         size = squares / cost if squares else 1.0
         rate = 1 / (size * (cost / n_rows if cost else 1.0) / FIRST_STEP + 2 * self.alpha)
         # The classic 1 / (alpha t) in the end; with a tiny alpha, still some decay.
-        decay = max(rate * self.alpha * T.get("decay", 0.5), T.get("floor", 1e-5))
-        return self.alpha, rate, decay, self.fit_intercept * size * T.get("icpt", 0.05)
+        decay = max(rate * self.alpha, 1e-4)
+        return self.alpha, rate, decay, self.fit_intercept * size * 0.05
 
     def _each_group(self, batch: Batch, action: Any) -> list[Any]:
         groups = self.state["groups"]
@@ -119,7 +121,7 @@ class Stream:
             if group["sums"] is None or not steps:
                 weights, intercepts = scale * group["weights"], group["intercepts"][0]
             else:
-                total = steps * (steps + 1) / 2
+                total = _total_weight(steps)
                 weights, intercepts = sum_scale * group["weights"], group["intercepts"][1] / total
                 weights += group["sums"]
                 weights *= 1 / total
