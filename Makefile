@@ -42,8 +42,9 @@ wheel: .venv/group-wheel
 	$(BIN)/auditwheel repair dist/*.whl
 	$(BIN)/python tools/inspect_wheel.py wheelhouse/*.whl
 
+# sklearnex is left out: it is slow to import, and every measure has a process of its own.
 bench: .venv/fastsmo .venv/asv-machine
-	$(BIN)/asv run --python=same --quick --show-stderr --bench small
+	$(BIN)/asv run --python=same --quick --show-stderr --bench 'small(?!.*sklearnex)'
 
 COMMITS ?= main --max-count=3
 BENCH ?= small
