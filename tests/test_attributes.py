@@ -30,7 +30,9 @@ def assert_same_attributes(Model, X, y, atol, **params):
             assert_allclose(dense(got), dense(want), atol=atol, rtol=atol, err_msg=name)
     for name in ("n_features_in_", "coef_", "classes_", "offset_"):
         assert hasattr(ours, name) == hasattr(theirs, name), name
-    assert_allclose(outputs(ours, X), outputs(theirs, X), atol=atol, rtol=atol, strict=True)
+    assert outputs(ours, X).shape == outputs(theirs, X).shape
+    assert outputs(ours, X).dtype == outputs(theirs, X).dtype
+    assert_allclose(outputs(ours, X), outputs(theirs, X), atol=atol, rtol=atol)
     assert ours.predict(X).dtype == theirs.predict(X).dtype
 
 
@@ -62,7 +64,8 @@ def test_linear_models(Model, k, params):
 
 @pytest.mark.parametrize("k", [2, 3])
 def test_crammer_singer(k):
-    assert_same_attributes(LinearSVC, *blobs(k=k), 1e-3, multi_class="crammer_singer", C=0.1)
+    params = {"multi_class": "crammer_singer", "C": 0.1, "max_iter": 100_000, "random_state": 0}
+    assert_same_attributes(LinearSVC, *blobs(k=k), 1e-3, **params)
 
 
 @each([SVC, NuSVC])

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracles import linear_gap
 from samples import blobs, each, problem, sparse_blobs, uneven_weights
 from sklearn.base import clone
+from sklearn.callback import FitCallback
 
 from fastsmo import SGDSVC, SVC, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM, PathSearchCV
 
@@ -84,7 +85,7 @@ def test_rows_stay_on_the_workers(client):
     assert max(task["nbytes"] for task in stream.data if "fastsmo" in str(task["key"])) < 10_000
 
 
-class KillAWorker:
+class KillAWorker(FitCallback):
     def __init__(self, pid):
         self.pid = pid
 

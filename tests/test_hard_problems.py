@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
-from oracles import kkt_gap, outputs
-from samples import blobs, cases, each, problem
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+from oracles import kkt_gap, linear_gap, outputs
+from samples import blobs, cases, each, problem, sparse_blobs, uneven_weights
 from sklearn.datasets import load_breast_cancer, load_diabetes
 from sklearn.exceptions import ConvergenceWarning
 
@@ -153,3 +154,43 @@ def test_linear_models_on_badly_scaled_columns(Model, C):
     X, y = problem(Model, 2000)
     model = Model(C=C).fit(X * [1e-3, 1, 1e2, 1e4] + 100, y)
     assert model.dual_gap_ < 1e-3
+
+
+@pytest.mark.parametrize("params", [{}, {"multi_class": "crammer_singer"}], ids=str)
+def test_tiny_features_still_get_their_labels(params):
+    X, y = blobs(150, k=3)
+    X *= 1e-3
+    exact = LinearSVC(tol=1e-11, **params).fit(X, y).predict(X)
+    assert np.mean(LinearSVC(**params).fit(X, y).predict(X) == exact) > 0.97
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_nearly_separable_unscaled_sparse_rows(loss):
+    X, y = sparse_blobs(600, 600, per_row=20)
+    X = sp.csr_array(X.multiply(np.geomspace(1, 1000, 600)))
+    assert linear_gap(LinearSVC(loss=loss).fit(X, y), X, y) < 1e-3
+
+
+@pytest.mark.parametrize("form", [sp.csr_array, sp.csr_matrix.toarray])
+def test_the_l1_penalty_with_hundreds_of_weights_in_use(form):
+    X, y = sparse_blobs(700, 3000, per_row=20)
+    X = sp.csr_matrix(X[:, 1:])
+    model = LinearSVC(penalty="l1", C=10, tol=1e-6).fit(form(X), y)
+    signs = 2 * y - 1
+    pulls = X.T @ (20 * signs * np.maximum(0, 1 - signs * model.decision_function(X)))
+    used = model.coef_[0] != 0
+    assert used.sum() > 300
+    assert_allclose(pulls[used], np.sign(model.coef_[0, used]), atol=1e-3)
+    assert np.abs(pulls).max() < 1 + 1e-3
+
+
+@pytest.mark.parametrize(
+    "params", [{}, {"kernel": "linear", "C": 1e3}, {"kernel": "poly"}], ids=str
+)
+def test_many_small_classes_beside_a_large_and_a_weightless_one(params):
+    X, y = blobs(700, 6, 40, sep=0.2)
+    y[400:] = 0
+    weights = uneven_weights(700) * (y != 7)
+    one, two = (SVC(n_jobs=n, **params).fit(X * [1, 1, 1, 1, 1, 30], y, weights) for n in (1, 2))
+    assert kkt_gap(one, X * [1, 1, 1, 1, 1, 30], y, weights) < 1.1 * one.tol
+    assert_array_equal(one.dual_coef_, two.dual_coef_)

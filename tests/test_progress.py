@@ -1,5 +1,6 @@
 """The progress bar, and scikit-learn's callbacks."""
 
+import inspect
 import pickle
 import re
 import warnings
@@ -10,7 +11,7 @@ from numpy.testing import assert_array_equal
 from oracles import outputs
 from samples import MODELS, allow_probability, blobs, cases, each, fitted, problem
 from sklearn.base import clone
-from sklearn.callback import ProgressBar, ScoringMonitor
+from sklearn.callback import FitCallback, ProgressBar, ScoringMonitor
 from sklearn.model_selection import GridSearchCV
 
 from fastsmo import SVC, LinearSVC, NuSVC
@@ -30,7 +31,7 @@ every_solver = cases(
 pytestmark = allow_probability
 
 
-class Recorder:
+class Recorder(FitCallback):
     """Lists the hooks that are called, and answers each task's end with `respond()`."""
 
     def __init__(self, respond=lambda: False):
@@ -125,6 +126,9 @@ def test_scikit_learns_progress_bar_reaches_into_a_search(Model, capsys):
 @each([SVC, LinearSVC])
 def test_scikit_learns_scoring_monitor_scores_the_final_model(Model):
     X, y = blobs()
-    monitor = ScoringMonitor(scoring="accuracy")
+    keyword = next(iter(inspect.signature(ScoringMonitor).parameters))  # it varies by release
+    monitor = ScoringMonitor(**{keyword: "accuracy"})
     model = watched(Model(), monitor).fit(X, y)
-    assert model.score(X, y) in [row["accuracy"] for row in monitor.get_logs().data]
+    log = monitor.get_logs()
+    rows = log.data if keyword == "scoring" else log.train_scores
+    assert model.score(X, y) in [row["accuracy"] for row in rows]

@@ -1,4 +1,6 @@
 import pickle
+import threading
+import time
 
 import numpy as np
 import pytest
@@ -168,6 +170,7 @@ def test_results_do_not_depend_on_how_folds_are_spread(backend):
     assert_array_equal(spread.cv_results_["mean_test_score"], search.cv_results_["mean_test_score"])
 
 
+@pytest.mark.filterwarnings("ignore:One or more of the test scores")
 def test_failed_fits_get_the_error_score():
     X, y = blobs()
     with pytest.warns(FitFailedWarning, match="'C' parameter"):
@@ -203,3 +206,41 @@ def test_progress(capsys):
 def test_other_estimators_are_sent_to_grid_search(other):
     with pytest.raises(TypeError, match="Use GridSearchCV"):
         PathSearchCV(other, {}).fit(*blobs())
+
+
+def test_one_failing_metric_leaves_the_others():
+    with pytest.warns(UserWarning, match="Scoring failed|non-finite"):
+        assert_as_grid_search(
+            SVC(), {"C": CS}, *blobs(k=3), scoring=["accuracy", "roc_auc"], refit="accuracy"
+        )
+
+
+def test_a_shared_linear_kernel_is_centred_too():
+    X, y = blobs(300, 120)
+    assert_as_grid_search(SVC(kernel="linear"), {"C": CS}, X + 1e6, y, scoring="roc_auc")
+
+
+def test_a_subclass_keeps_its_own_score():
+    class Frugal(SVC):
+        def score(self, X, y):
+            return -self.C
+
+    assert PathSearchCV(Frugal(), {"C": CS}).fit(*blobs()).best_score_ == -0.01
+
+
+def test_an_error_stops_the_other_threads():
+    scored = []
+
+    def fail_once(model, X, y):
+        scored.append(model.C)
+        if len(scored) == 1:
+            raise KeyboardInterrupt
+        return 0.0
+
+    before = threading.active_count()
+    search = PathSearchCV(SVC(), {"C": np.linspace(1, 2, 2000)}, scoring=fail_once, n_jobs=2)
+    with pytest.raises(KeyboardInterrupt):
+        search.set_params(error_score="raise").fit(*blobs(1500, 40))
+    while threading.active_count() > before:
+        time.sleep(0.01)
+    assert len(scored) < 1000

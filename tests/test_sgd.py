@@ -71,8 +71,8 @@ def test_a_pickled_model_resumes_its_stream_at_a_constant_size():
     for _ in range(20):
         model.partial_fit(X, y)
         resumed.partial_fit(X, y)
-    assert_array_equal(resumed.coef_, model.coef_)
     assert len(pickle.dumps(model)) < len(saved) + 200
+    assert_array_equal(resumed.coef_, model.coef_)
 
 
 @cases(
@@ -127,3 +127,18 @@ def test_class_weights_act_as_sample_weights():
 )
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
+
+
+def test_one_huge_row_does_not_freeze_the_steps():
+    X, y = blobs(5000)
+    spoiled = X.copy()
+    spoiled[0, 1] = 1e6
+    assert SGDSVC().fit(spoiled, y).score(X, y) > SGDSVC().fit(X, y).score(X, y) - 0.01
+
+
+def test_a_stream_goes_on_from_assigned_weights():
+    X, y = blobs()
+    model = SGDSVC(learning_rate=1e-9).partial_fit(X, y, classes=[0, 1])
+    model.coef_, model.intercept_ = np.full((1, 4), 2.0), np.array([3.0])
+    model.partial_fit(X, y)
+    assert_allclose([*model.coef_[0], *model.intercept_], [2, 2, 2, 2, 3], atol=1e-6)

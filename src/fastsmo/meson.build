@@ -29,7 +29,7 @@ modules = {
   '_arithmetic': ['dispatch'],
   '_runtime': ['scratch', 'team'],
   '_solvers': ['matrix'],
-  '_solvers/kernel': ['tiles', 'smo', 'optimality'],
+  '_solvers/kernel': ['tiles', 'smo', 'optimality', 'small_pairs'],
   '_solvers/linear': ['sweeps', 'smoothed', 'line_search', 'simplex', 'lasso', 'compress',
                       'subgradient'],
   '_formulations': ['pairwise'],

@@ -122,7 +122,7 @@ cdef void stream(const Rows* matrix, Stream* state, const int64_t* order,
     cdef bint moved, interleaved = state.n_problems > 1
     cdef double scores[GROUP]
     cdef double moves[GROUP]
-    cdef double rate, sign, weight
+    cdef double rate, sign, slack, weight
     cdef Row row
     cdef int64_t k, i, p
     memset(moves, 0, sizeof(moves))
@@ -130,6 +130,8 @@ cdef void stream(const Rows* matrix, Stream* state, const int64_t* order,
         if k + 12 < count:
             prefetch(state.labels + order[k + 12])
             prefetch(state.cost + order[k + 12])
+            if state.squared_norms != NULL:
+                prefetch(state.squared_norms + order[k + 12])
             if rows.columns != NULL:
                 prefetch(rows.starts + order[k + 12])
             prefetch_row(&rows, order[k + 6])
@@ -145,8 +147,13 @@ cdef void stream(const Rows* matrix, Stream* state, const int64_t* order,
         for p in range(state.n_problems):
             sign = 2 * (state.labels[i] == state.positive[p]) - 1
             moves[p] = 0
-            if sign * (state.scale * scores[p] + state.intercepts[p]) < 1:
-                moves[p], moved = rate * state.cost[i] * sign, True
+            slack = 1 - sign * (state.scale * scores[p] + state.intercepts[p])
+            if slack > 0:
+                moves[p], moved = rate * state.cost[i], True
+                if state.squared_norms != NULL:
+                    moves[p] = smaller(moves[p],
+                                       slack / (state.squared_norms[i] + state.intercept_rate))
+                moves[p] *= sign
             state.intercepts[p] += state.intercept_rate * moves[p]
             state.intercept_sums[p] += weight * state.intercepts[p]
         state.scale *= 1 - rate * state.alpha

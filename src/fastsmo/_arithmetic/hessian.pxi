@@ -74,7 +74,7 @@ cdef inline void add_dense_outer(const Rows* rows, const int64_t* ids, int64_t c
             left[r] = <const real*>scaled + top + r
         right = top - top % WIDTH
         while right < size:
-            multiply_tile(left, stride, <const real*>plain + right, stride, count, tile)
+            multiply_tile(left, stride, <const real*>plain + right, stride, count, 4, False, tile)
             for r in range(TILE_ROWS):
                 target = <vec*>(out + (top + r) * stride + right)
                 for v in range(4):

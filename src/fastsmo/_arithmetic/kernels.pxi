@@ -7,6 +7,7 @@
 
 cdef enum:
     BATCH = 30                   # a multiple of every TILE_ROWS
+    DEPTH = 1024                 # lines of a panel used at a time, so that they stay in L2
     STRIP = 32                   # columns transposed at a time
     FAR = 10000                  # half norms beyond which |x|^2 + |z|^2 - 2 x.z loses digits
 
@@ -118,14 +119,19 @@ cdef void release_panel(Panel* panel) noexcept nogil:
 
 
 cdef inline void dense_products(const Sources* sources, int64_t first, int64_t count,
-                                const real* lines, vec* out) noexcept nogil:
+                                const real* lines, int n_vectors, vec* out) noexcept nogil:
     cdef const real* rows[TILE_ROWS]
-    cdef int64_t r, s = 0, depth = sources.side.rows.n_columns
-    while s < count:
-        for r in range(TILE_ROWS):
-            rows[r] = <const real*>sources.values + (first + min(s + r, count - 1)) * depth
-        multiply_tile(rows, 1, lines, WIDTH, depth, out + 4 * s)
-        s += TILE_ROWS
+    cdef int64_t r, s, begin = 0, depth = sources.side.rows.n_columns
+    while begin < depth:
+        s = 0
+        while s < count:
+            for r in range(TILE_ROWS):
+                rows[r] = (<const real*>sources.values + (first + min(s + r, count - 1)) * depth
+                           + begin)
+            multiply_tile(rows, 1, lines + begin * WIDTH, WIDTH, min(<int64_t>DEPTH, depth - begin),
+                          n_vectors, begin > 0, out + 4 * s)
+            s += TILE_ROWS
+        begin += DEPTH
 
 
 cdef inline void sparse_products(const Sources* sources, int64_t first, int64_t count,
@@ -292,8 +298,10 @@ cdef void evaluate(const Kernel* kernel, const Sources* sources, const Panel* pa
         count = min(<int64_t>BATCH, sources.count - first)
         if kernel.kind == PRECOMPUTED:
             look_up(sources, first, count, panel, <real*>values)
+        elif sources.columns == NULL and panel.count <= LANES:
+            dense_products(sources, first, count, lines, 1, values)
         elif sources.columns == NULL:
-            dense_products(sources, first, count, lines, values)
+            dense_products(sources, first, count, lines, 4, values)
         elif panel.slots == NULL:
             sparse_products(sources, first, count, lines, NULL, values)
         else:

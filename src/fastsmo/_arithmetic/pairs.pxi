@@ -119,7 +119,7 @@ cdef int64_t pair_steps(Block* block, double goal, int64_t max_steps) noexcept n
         set_freedom(lanes, block, k)
 
     cdef int64_t wait = block.ends[1], last = 0
-    while steps < max_steps:
+    while True:
         if steps - last >= wait:
             move_and_scan(lanes, 0, block.ends[1], row_i, row_j, <real>step, &i)
             step, wait = 0, newton_step(block, lanes, flattest, steps - last)
@@ -131,7 +131,7 @@ cdef int64_t pair_steps(Block* block, double goal, int64_t max_steps) noexcept n
             other_gap = move_and_scan(lanes, end, block.ends[1], row_i, row_j, <real>step, &other)
             if other_gap > gap:
                 gap, i, begin, end = other_gap, other, end, block.ends[1]
-        if not gap >= goal:
+        if not gap >= goal or steps >= max_steps:
             break
         row_i = tile + i * block.stride
         j = best_partner(lanes, begin, end, i, row_i, <real>flattest)

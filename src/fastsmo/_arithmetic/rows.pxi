@@ -216,12 +216,13 @@ cdef inline void short_row_dots(const Rows* rows, int64_t first, int64_t count, 
 
 
 cdef void dots(const Rows* matrix, const int64_t* ids, int64_t count, const double* w,
-               double* out) noexcept nogil:
-    """out[i] = (row i, bias) . w for each listed row."""
+               bint separately, double* out) noexcept nogil:
+    """out[i] = (row i, bias) . w for each listed row. Unless they are taken `separately`, the
+    last bit of a row's result may depend on its neighbours."""
     cdef Rows rows = matrix[0]
-    cdef double intercept = rows.bias * w[rows.n_columns]
+    cdef double intercept = rows.bias * w[rows.n_columns] if rows.bias else 0
     cdef int64_t k
-    if count and rows.columns != NULL and ids[count - 1] - ids[0] == count - 1:
+    if count and rows.columns != NULL and not separately and ids[count - 1] - ids[0] == count - 1:
         k = rows.starts[ids[0] + count] - rows.starts[ids[0]]
         if k <= min(<int64_t>FLAT, 24 * count):
             short_row_dots(&rows, ids[0], count, w, intercept, out)
@@ -232,7 +233,7 @@ cdef void dots(const Rows* matrix, const int64_t* ids, int64_t count, const doub
 
 cdef void group_dots(const Rows* rows, int64_t begin, int64_t end, const double* w,
                      double* out) noexcept nogil:
-    """The same for a range of sparse rows and interleaved weights; `out` is (row, GROUP)."""
+    """The same for a range of rows and interleaved weights; `out` is (row, GROUP)."""
     cdef int64_t i
     for i in range(begin, end):
         group_dot(row_of(rows, i), w, w + GROUP * rows.n_columns, rows.bias,

@@ -117,6 +117,7 @@ cdef struct Stream:              # stochastic subgradient steps for up to GROUP 
     const int32_t* labels
     int32_t positive[8]          # each problem's own label
     const double* cost
+    const double* squared_norms  # if set, no step takes its row past the margin
     double* weights              # (column, GROUP), or a plain vector for one problem:
     double scale                 # the iterate is `scale` times these,
     double* sums                 # and its weighted sum is sums + sum_scale * weights; may be NULL
@@ -136,7 +137,8 @@ cdef struct Table:
 
     void (*moments)(const Rows*, const double*, int64_t, int64_t,
                     double*, double*) noexcept nogil
-    void (*dots)(const Rows*, const int64_t*, int64_t, const double*, double*) noexcept nogil
+    void (*dots)(const Rows*, const int64_t*, int64_t, const double*, bint,
+                 double*) noexcept nogil
     double (*dot_one)(const Rows*, int64_t, const double*) noexcept nogil
     void (*add_one)(const Rows*, int64_t, double, double*) noexcept nogil
     void (*group_dots)(const Rows*, int64_t, int64_t, const double*, double*) noexcept nogil

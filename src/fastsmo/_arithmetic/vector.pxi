@@ -71,20 +71,24 @@ cdef inline vec power_of_two(vec x) noexcept nogil:
 
 cdef inline void multiply_tile(
     const real** rows, int64_t step, const real* lines, int64_t line_step, int64_t depth,
-    vec* out,
+    int n_vectors, bint onto, vec* out,
 ) noexcept nogil:
-    """out[r, :] = sum over k of rows[r][k * step] * lines[k, :], held in registers."""
+    """out[r, :] = sum over k of rows[r][k * step] * lines[k, :], held in registers.
+
+    Only the first `n_vectors` of each line's four are computed; the others are zeros.
+    With `onto`, the sums continue from what `out` holds.
+    """
     cdef vec total[TILE_ROWS][4]
     cdef vec x
     cdef int64_t k
     cdef int r, v
     for r in range(TILE_ROWS):
         for v in range(4):
-            total[r][v] = splat(0)
+            total[r][v] = out[4 * r + v] if onto else splat(0)
     for k in range(depth):
         for r in range(TILE_ROWS):
             x = splat(rows[r][k * step])
-            for v in range(4):
+            for v in range(n_vectors):
                 total[r][v] = total[r][v] + x * (<const vec*>(lines + k * line_step))[v]
     for r in range(TILE_ROWS):
         for v in range(4):

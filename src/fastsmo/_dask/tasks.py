@@ -9,12 +9,12 @@ from fastsmo._estimators import inputs
 from fastsmo._runtime.team import Team
 from fastsmo._solvers.linear import driver
 from fastsmo._solvers.linear.local_rows import LocalRows
-from fastsmo._solvers.linear.newton import Terms
 from fastsmo._solvers.linear.problem import Problems
 from fastsmo._solvers.matrix import Matrix
 from fastsmo._types import Data, Floats
 
-STEP_GRID = np.concatenate([[0], np.geomspace(4.0**-12, 4.0**-3, 10), 2.0 ** np.arange(-5, 3)])
+STEP_GRID = np.concatenate([[0], 4.0 ** np.arange(-12, -4), 2.0 ** np.arange(-8, 2.1, 0.5)])
+Center = tuple[Floats, float]  # the weights and the width at which a band was recentered
 
 
 class Summary(NamedTuple):
@@ -28,39 +28,37 @@ class Summary(NamedTuple):
 class Block:
     """Results have a line per problem."""
 
-    def __init__(self, matrix: Matrix, problems: Problems) -> None:
-        self.matrix, self.problems = matrix, problems
+    def __init__(self, matrix: Matrix, problems: Problems, centers: list[list[Center]]) -> None:
+        self.rows = LocalRows(matrix, problems, Team())
         self.live = np.arange(len(problems.target))
+        # The bands' centers are per row, so rather than being kept they are worked out again.
+        for line, history in zip(self.live[:, None], centers, strict=False):
+            for w, width in history:
+                self.rows.place(line, w[None])
+                self.rows.recenter(line, np.zeros(1), np.array([width]), np.ones(1, bool))
 
     def rough_solution(self) -> Floats:
-        return driver.solve(
-            self.matrix, self.problems, None, driver.Settings(0.01, 50), Team()
-        ).weights
-
-    def _at(self, W: Floats, widths: Floats) -> tuple[LocalRows, Terms]:
-        rows = LocalRows(self.matrix, self.problems, Team())
-        return rows, rows.move(self.live, W, widths, None)
+        rows, settings = self.rows, driver.Settings(0.01, 50)
+        return driver.solve(rows.matrix, rows.problems, None, settings, rows.team).weights
 
     def terms(self, W: Floats, widths: Floats, diagonal: bool) -> Floats:
         """Newton's terms, then the Hessian's diagonal or its upper triangle."""
-        rows, terms = self._at(W, widths)
+        terms = self.rows.move(self.live, W, widths, None)
         if diagonal:
-            second = rows.curvature(self.live)[0]
+            second = self.rows.curvature(self.live)[0]
         else:
-            second = rows.hessians(self.live)[:, *np.triu_indices(W.shape[1])]
+            second = self.rows.hessians(self.live)[:, *np.triu_indices(W.shape[1])]
         return np.column_stack([*terms, second])
 
     def slopes(self, W: Floats, D: Floats, widths: Floats) -> Floats:
-        rows = LocalRows(self.matrix, self.problems, Team())
-        rows.place(self.live, W)
-        slopes = rows.line(self.live, W, D, widths)
+        self.rows.place(self.live, W)
+        slopes = self.rows.line(self.live, W, D, widths)
         return np.column_stack([slopes(np.full(len(W), step))[0] for step in STEP_GRID])
 
     def product(self, W: Floats, V: Floats, widths: Floats) -> Floats:
-        rows = LocalRows(self.matrix, self.problems, Team())
-        rows.place(self.live, W)
-        rows.state.advance(self.live, np.zeros(len(W)), widths)
-        return rows.product(rows.band_costs(self.live), V)
+        self.rows.place(self.live, W)
+        self.rows.state.advance(self.live, np.zeros(len(W)), widths)
+        return self.rows.product(self.rows.band_costs(self.live), V)
 
 
 class BlockReader(NamedTuple):
@@ -79,7 +77,7 @@ class BlockReader(NamedTuple):
             weights = np.maximum(given, 0)
             if self.labelled:
                 classes, labels = inputs.read_labels(estimator, y, n)
-                sizes = weights.sum(), classes, np.bincount(labels, weights)
+                sizes = weights.sum(), classes, inputs.total_by(labels, weights)
             else:
                 sizes = (
                     (weights * abs(inputs.read_targets(estimator, y, n))).sum(),
@@ -93,6 +91,7 @@ class BlockReader(NamedTuple):
         self,
         action: Callable[[Block], Floats],
         task: Any,
+        centers: list[list[Center]],
         length: int,
         X: Data,
         y: Data,
@@ -104,4 +103,4 @@ class BlockReader(NamedTuple):
         matrix.bias = self.bias
         y = self.classes.searchsorted(y) if self.labelled else np.asarray(y, np.float64)
         weights = np.maximum(inputs.read_raw_weights(sample_weight, matrix.n_rows), 0)
-        return action(Block(matrix, task.problems(y, weights))).reshape(1, length)
+        return action(Block(matrix, task.problems(y, weights), centers)).reshape(1, length)

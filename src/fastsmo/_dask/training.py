@@ -5,6 +5,7 @@ worker costs only the recomputation that Dask does anyway.
 """
 
 import uuid
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -13,7 +14,7 @@ import dask.array as da
 import numpy as np
 
 from fastsmo._dask.blocks import aligned, row_blocks, with_known_lengths
-from fastsmo._dask.tasks import STEP_GRID, Block, BlockReader
+from fastsmo._dask.tasks import STEP_GRID, Block, BlockReader, Center
 from fastsmo._estimators import inputs
 from fastsmo._formulations.primals import OneVsRest, Regression
 from fastsmo._runtime.team import Team
@@ -63,12 +64,13 @@ class BlockSet:
             min(s.least_weight for s in summaries), float(self.block_weights.sum())
         )
         self.target_spread = sum(s.target_size for s in summaries) / self.block_weights.sum()
-        self.classes, self.class_totals = None, np.empty(0)
+        self.classes: Any = None
+        self.class_totals: Floats = np.empty(0)
         if labelled:
             seen = np.concatenate([s.classes for s in summaries])
             self.classes, places = np.unique(seen, return_inverse=True)
             totals = np.concatenate([s.class_totals for s in summaries])
-            self.class_totals = np.bincount(places, totals)
+            self.class_totals = inputs.total_by(places, totals)
             self.reader = self.reader._replace(classes=self.classes)
 
     def _map(self, function: Callable[..., Any], dtype: Any, length: int) -> Any:
@@ -85,10 +87,18 @@ class BlockSet:
             name=f"fastsmo-{uuid.uuid4().hex}",
         )
 
-    def sums(self, action: Callable[[Block], Floats], task: Any, shape: tuple[int, int]) -> Any:
+    def sums(
+        self,
+        action: Callable[[Block], Floats],
+        task: Any,
+        centers: list[list[Center]],
+        shape: tuple[int, int],
+    ) -> Any:
         """Lazily, `action` of each block."""
         length = shape[0] * shape[1]
-        return self._map(partial(self.reader.apply, action, task, length), np.float64, length)
+        return self._map(
+            partial(self.reader.apply, action, task, centers, length), np.float64, length
+        )
 
     def solve(
         self, task: OneVsRest | Regression, penalty: str, start: Start | None, settings: Settings
@@ -103,9 +113,11 @@ class BlockSet:
         else:  # one block, standing in for all, saves several passes
             heaviest = int(self.block_weights.argmax())
             boost = self.block_weights.sum() / self.block_weights[heaviest]
-            rough = self.sums(Block.rough_solution, task._replace(C=task.C * boost), shape)
+            rough = self.sums(Block.rough_solution, task._replace(C=task.C * boost), [], shape)
             W = rough.blocks[heaviest].compute().reshape(shape).copy()
-        widths = driver.first_widths(task.loss, np.full(k, self.target_spread), warm=False)
+        widths = driver.first_widths(task.loss, np.full(k, self.target_spread), warm=False) / (
+            1 if task.loss.squared else 4
+        )
         rows = BlockRows(self, task, iterative)
         with one_blas_thread():
             return newton.minimize(
@@ -128,12 +140,15 @@ class BlockRows:
 
     def __init__(self, data: BlockSet, task: OneVsRest | Regression, iterative: bool) -> None:
         self.data, self.task, self.iterative = data, task, iterative
+        self.centers: defaultdict[int, list[Center]] = defaultdict(list)
 
     def _total(self, action: Any, live: Ints, length: int, **arguments: Any) -> Floats:
         task = self.task
         if isinstance(task, OneVsRest):
             task = task._replace(positive=task.positive[live])
-        parts = self.data.sums(partial(action, **arguments), task, (len(live), length))
+        parts = self.data.sums(
+            partial(action, **arguments), task, [self.centers[p] for p in live], (len(live), length)
+        )
         return parts.sum(axis=0, split_every=16).compute().reshape(len(live), length)
 
     def move(self, live: Ints, W: Floats, widths: Floats, steps: Floats | None) -> newton.Terms:
@@ -146,6 +161,7 @@ class BlockRows:
     def line(self, live: Ints, W: Floats, D: Floats, widths: Floats) -> Callable[[Floats], Floats]:
         """One pass samples the slopes; the search then runs on straight lines between them."""
         samples = self._total(Block.slopes, live, len(STEP_GRID), W=W, D=D, widths=widths)
+        self.last_line = W, D
         curvatures = np.maximum(np.diff(samples) / np.diff(STEP_GRID), 0)
         lines = np.arange(len(live))
 
@@ -167,5 +183,7 @@ class BlockRows:
         at = {"W": self.W[kept], "widths": self.widths[kept]}
         return self.second[kept], lambda V: self._total(Block.product, live, V.shape[1], V=V, **at)
 
-    def recenter(self, live: Ints, steps: Floats, widths: Floats, chosen: Mask) -> float:
-        return 0.25
+    def recenter(self, live: Ints, steps: Floats, widths: Floats, chosen: Mask) -> None:
+        W, D = self.last_line
+        for p in np.flatnonzero(chosen):
+            self.centers[live[p]].append((W[p] + steps[p] * D[p], widths[p]))

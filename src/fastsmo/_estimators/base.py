@@ -47,7 +47,8 @@ class Versioned:
 
     def __getstate__(self) -> dict[str, Any]:
         state = {**vars(self), "_format_version": FORMAT_VERSION}
-        state.pop("_pinned", None)  # a search's solver state
+        for name in ("_pinned", "_on_poll"):  # what a running search has attached
+            state.pop(name, None)
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -65,6 +66,7 @@ class Estimator(Versioned, CallbackSupportMixin, BaseEstimator):
     _rules: ClassVar[dict[str, parameters.Rule]]
     n_jobs: int | None
     warm_start: bool
+    _on_poll: Callable[[], None]  # if set, it may raise to cancel a fit
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -95,13 +97,13 @@ class Estimator(Versioned, CallbackSupportMixin, BaseEstimator):
         except BaseException:
             # Callbacks are torn down later, from what they have left on the estimator.
             for name in [name for name in vars(self) if "callback" not in name]:
-                del vars(self)[name]
-            vars(self).update(before)
+                delattr(self, name)
+            self.__dict__.update(before)
             raise
 
     def _begin_path(self) -> None:
         """Promise that from now on only C or its like changes between fits: not the data."""
-        self.warm_start = True
+        raise NotImplementedError
 
     def _team(self, n_rows: int) -> Team:
         """The threads for predicting `n_rows` rows."""

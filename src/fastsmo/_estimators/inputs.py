@@ -31,8 +31,8 @@ def refuse_dask(estimator: Any, X: Data) -> None:
     if is_dask(X):
         raise TypeError(
             f"{type(estimator).__name__} needs its rows in memory, and will not gather a Dask "
-            "array unasked. Pass X.compute() or a sample of it, feed its blocks to "
-            "SGDSVC.partial_fit, or fit LinearSVC or LinearSVR, which leave the rows on the workers."
+            "array unasked. Pass X.compute() or a sample of it, feed its blocks to SGDSVC's "
+            "partial_fit, or fit LinearSVC or LinearSVR, which leave the rows on the workers."
         )
 
 
@@ -117,7 +117,9 @@ def read_labels(estimator: Any, y: Data, n_rows: int) -> tuple[Any, Ints]:
         check_classification_targets(y)
     # Most rows repeat a few labels, which a sample finds sooner than a sort of them all.
     classes = np.unique(y[:: 1 + n_rows // 1024])
-    labels = (y != classes[0]).astype(np.intp) if len(classes) == 2 else classes.searchsorted(y)
+    labels: Any = (
+        (y != classes[0]).astype(np.intp) if len(classes) == 2 else classes.searchsorted(y)
+    )
     if not (classes.take(labels, mode="clip") == y).all():
         classes, labels = np.unique(y, return_inverse=True)
     if y.dtype.kind == "f" and not (np.isfinite(classes) & (classes == np.rint(classes))).all():
@@ -171,6 +173,11 @@ def check_weight_range(least: float, most: float) -> None:
         )
     if least < 0:
         warn("Rows with a negative sample_weight are dropped.")
+
+
+def total_by(places: Ints, weights: Floats, length: int = 0) -> Floats:
+    """The sum of the weights in each place."""
+    return np.bincount(places, weights, length).astype(np.float64, copy=False)
 
 
 def weigh_classes(class_weight: Any, classes: Any, totals: Floats) -> Floats:

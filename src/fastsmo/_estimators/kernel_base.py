@@ -14,11 +14,11 @@ from fastsmo._estimators.kernel_data import call_kernel, is_built_in
 from fastsmo._formulations.expansion import Expansion
 from fastsmo._runtime.team import Team
 from fastsmo._runtime.warn import warn
-from fastsmo._solvers.kernel.driver import Settings
 from fastsmo._solvers.kernel.function import KernelFunction
 from fastsmo._solvers.kernel.gram import OVERFLOW, Gram
 from fastsmo._solvers.kernel.problem import Solution
 from fastsmo._solvers.kernel.tiles import KINDS
+from fastsmo._solvers.kernel.workspace import Settings
 from fastsmo._solvers.matrix import Matrix
 from fastsmo._types import Data, Floats, Ints
 
@@ -31,7 +31,8 @@ SHORTFALLS = {
     ),
     "stalled": (
         "The solver stopped making progress at a gap of {gap:.1e} (tol={tol:g}): the kernel "
-        "matrix is too ill-conditioned, or not symmetric. Lower C, or scale the data."
+        "matrix is too ill-conditioned, or not symmetric. Lower C, scale the data, or raise "
+        "cache_size."
     ),
     "bounds_reduced": (
         "C is too large for float64 with kernel values of this size, so the model was fitted "
@@ -119,7 +120,7 @@ class KernelEstimator(Estimator):
         self._sparse = matrix.is_sparse
         self._X_fit = X if callable(self.kernel) else None
         self.shape_fit_: tuple[int, ...] = (matrix.n_rows, matrix.n_columns)
-        self.support_ = support.astype(np.int32 if matrix.n_rows < 2**31 else np.int64)
+        self.support_: Ints = support.astype(np.int32 if matrix.n_rows < 2**31 else np.int64)
         self._n_support: Ints = counts.astype(np.int32)
         self._dual_coef_, self._intercept_ = dual_coef, intercept
         self.support_vectors_: Any = np.empty((0, 0))
@@ -165,7 +166,7 @@ class KernelEstimator(Estimator):
     def _expansion(self, team: Team) -> Expansion:
         """The fitted function, once its arrays are seen to fit together."""
         counts, built_in = self._n_support, is_built_in(self.kernel)
-        vectors = self.support_vectors_ if built_in else self.support_
+        vectors: Any = self.support_vectors_ if built_in else self.support_
         if not (
             vectors.ndim == 1 + built_in
             and counts.min() >= 0

@@ -2,7 +2,6 @@
 
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable
-from itertools import combinations
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -19,6 +18,7 @@ from fastsmo._estimators.kernel_base import KernelEstimator
 from fastsmo._estimators.kernel_data import build_gram, read_kernel_input
 from fastsmo._estimators.progress import begin_problem
 from fastsmo._formulations import probability
+from fastsmo._formulations.one_vs_one import Pairs
 from fastsmo._formulations.pairwise import tally
 from fastsmo._runtime.team import Team
 from fastsmo._runtime.threads import spread
@@ -42,15 +42,6 @@ class Boundary(NamedTuple):
     remark: str = ""  # for the user, to follow the classes' names
 
 
-class PairFit(NamedTuple):
-    support: Ints
-    coef: Floats
-    intercept: float
-    solution: Solution | None = None
-    sigmoid: tuple[float, float] = (0.0, 0.0)
-    remark: str = ""
-
-
 class KernelClassifier(ClassifierMixin, KernelEstimator, metaclass=ABCMeta):
     _rules: ClassVar = KernelEstimator._rules | {
         "probability": rules.either(rules.BOOLEAN, rules.one_of("deprecated")),
@@ -70,6 +61,9 @@ class KernelClassifier(ClassifierMixin, KernelEstimator, metaclass=ABCMeta):
         self, solver: DualSolver, rows: Ints, n_first: int, weights: Floats, guess: Floats | None
     ) -> Boundary:
         """Fit the first `n_first` of `rows` against the others."""
+
+    def _separate_small(self, pairs: Pairs, gram: Gram, weights: Floats, team: Team) -> None:
+        """Fit the small pairs in bulk, where the formulation has a way to."""
 
     def _check_feasible(self, totals: Floats) -> None:
         """Refuse what the classes' total weights alone rule out."""
@@ -101,7 +95,7 @@ class KernelClassifier(ClassifierMixin, KernelEstimator, metaclass=ABCMeta):
             classes, labels = inputs.read_labels(self, y, n_rows)
             inputs.require_two_classes(classes)
             row_weights = inputs.read_weights(sample_weight, n_rows)
-            totals = np.bincount(labels, row_weights)
+            totals = inputs.total_by(labels, row_weights)
             self.class_weight_ = inputs.weigh_classes(self.class_weight, classes, totals)
             weights = row_weights * self.class_weight_[labels]
             row_weights[weights == 0] = 0
@@ -113,15 +107,15 @@ class KernelClassifier(ClassifierMixin, KernelEstimator, metaclass=ABCMeta):
             gram = build_gram(self, matrix, row_weights, team, movable=True)
             previous = self._previous_coef(classes, labels)
             self.classes_ = classes
-            fits = self._fit_pairs(gram, labels, weights, row_weights, previous, team)
-            solutions = [fit.solution for fit in fits if fit.solution]
-            steps = [fit.solution.n_iter if fit.solution else 0 for fit in fits]
-            self.n_iter_ = np.minimum(steps, 2**31 - 1).astype(np.int32)
-            sigmoids = [fit.sigmoid for fit in fits] if self._wants_probability() else []
-            self._probA, self._probB = np.array(sigmoids).reshape(-1, 2).T.copy()
-            intercept = np.array([fit.intercept for fit in fits])
-            self._store(X, matrix, gram, *self._pack(fits, labels), intercept, solutions, team)
-            if remarks := [fit.remark for fit in fits if fit.remark]:
+            pairs = Pairs(labels, gram.kept, len(classes))
+            self._weighted_classes = pairs.sizes > 0
+            if not (self._wants_probability() or team.on_round) and self.max_iter == -1:
+                self._separate_small(pairs, gram, weights, team)
+            found = self._fit_pairs(pairs, gram, weights, row_weights, previous, team)
+            self.n_iter_ = np.minimum(pairs.n_iter, 2**31 - 1).astype(np.int32)
+            solutions = [boundary.solution for boundary in found]
+            self._store(X, matrix, gram, *pairs.pack(), pairs.intercepts, solutions, team)
+            if remarks := [boundary.remark for boundary in found if boundary.remark]:
                 self.fit_status_ = 1
                 others = f" So it is for {len(remarks) - 1} more pairs." * (len(remarks) > 1)
                 warn(remarks[0] + others, ConvergenceWarning)
@@ -129,70 +123,56 @@ class KernelClassifier(ClassifierMixin, KernelEstimator, metaclass=ABCMeta):
 
     def _fit_pairs(
         self,
+        pairs: Pairs,
         gram: Gram,
-        labels: Ints,
         weights: Floats,
         row_weights: Floats,
         previous: Callable[[int, int, Ints], Floats] | None,
         team: Team,
-    ) -> list[PairFit]:
-        k, settings = len(self.classes_), self._settings()
-        sizes = np.bincount(labels[gram.kept], minlength=k)
-        order = gram.kept[
-            np.argsort(labels[gram.kept].astype(np.min_scalar_type(k)), kind="stable")
-        ]
-        members = np.split(order, sizes.cumsum()[:-1])
-        self._weighted_classes = sizes > 0
-        folds = None
+    ) -> list[Boundary]:
+        """Solve the pairs that are still open. Return those with something to tell the user."""
+        settings, folds = self._settings(), None
+        self._probA, self._probB = np.zeros((2, len(pairs.classes) * self._wants_probability()))
         if self._wants_probability():
+            members = [pairs.members(c) for c in range(pairs.k)]
             random = check_random_state(self.random_state)
-            folds = probability.assign_folds(members, len(labels), random)
+            folds = probability.assign_folds(members, len(weights), random)
 
-        pairs = list(combinations(range(k), 2))
-        costs = [float(sizes[i] + sizes[j]) ** 2 for i, j in pairs]
-        queue = sorted(range(len(pairs)), key=costs.__getitem__, reverse=True)
+        costs = np.square(pairs.n_rows * pairs.unsolved, dtype=np.float64)
+        queue = np.argsort(-costs, kind="stable")[: np.count_nonzero(costs)].tolist()
         # Pairs are the coarsest work to share out, if no one of them dominates and each worker
         # is left a useful cache. Otherwise the threads work together on one pair at a time.
-        n_workers = int(min(team.size, sum(costs) / max(costs) / 2))
-        n_workers = min(n_workers, max(1, settings.cache_bytes // (20 << 20)))
-        if n_workers < 2 or team.on_round or sum(costs) < 3e5:
+        n_workers = int(min(team.size, costs.sum() / (2 * costs.max() + 1e-9) + 1e-6))
+        n_workers = min(n_workers, settings.cache_bytes // (20 << 20))
+        if n_workers < 2 or team.on_round or costs.sum() < max(3e5, 2e4 * len(queue)):
             n_workers = 1
-        position = {index: place for place, index in enumerate(queue)}
 
-        def make_worker(own: Team) -> Callable[[int], PairFit]:
+        def make_worker(own: Team) -> Callable[[int], Boundary | None]:
             solver = DualSolver(gram, settings, own, 1 / n_workers)
 
-            def fit_pair(index: int) -> PairFit:
-                i, j = pairs[index]
-                if not (sizes[i] and sizes[j]):  # a class without weight always loses
-                    return PairFit(order[:0], np.empty(0), float(np.sign(sizes[i] - sizes[j])))
-                begin_problem(own, position[index], len(pairs))
-                rows, n_first = np.concatenate((members[i], members[j])), len(members[i])
-                guess = previous(i, j, rows) if previous else None
+            def fit_pair(place: int) -> Boundary | None:
+                begin_problem(own, place, len(queue))
+                pair = queue[place]
+                i, j = pairs.classes[pair].tolist()
+                rows = np.concatenate((pairs.members(i), pairs.members(j)))
+                n_first, guess = int(pairs.sizes[i]), previous(i, j, rows) if previous else None
                 try:
                     found = self._separate(solver, rows, n_first, weights[rows], guess)
                 except NoMargin as error:
                     raise ValueError(self._about(i, j, str(error))) from None
-                sigmoid = (0.0, 0.0)
+                pairs.record(pair, rows, found.coef, found.intercept, found.solution.n_iter)
                 if folds is not None:
                     score = self._fold_scorer(solver, rows, n_first, weights[rows], found)
-                    sigmoid = probability.calibrate(score, folds[rows], row_weights[rows], n_first)
-                used = (found.coef != 0).nonzero()[0]
-                coef = found.coef[used]
-                summary = found.solution._replace(coef=coef)
-                return PairFit(
-                    rows[used],
-                    coef,
-                    found.intercept,
-                    summary,
-                    sigmoid,
-                    found.remark and self._about(i, j, found.remark),
-                )
+                    self._probA[pair], self._probB[pair] = probability.calibrate(
+                        score, folds[rows], row_weights[rows], n_first
+                    )
+                if found.remark:
+                    return found._replace(remark=self._about(i, j, found.remark))
+                return None if found.solution.status == "optimal" else found
 
             return fit_pair
 
-        fits = spread(make_worker, queue, n_workers, team)
-        return [fits[position[index]] for index in range(len(pairs))]
+        return [found for found in spread(make_worker, range(len(queue)), n_workers, team) if found]
 
     def _about(self, i: int, j: int, remark: str) -> str:
         first, second = self.classes_[[i, j]].tolist()
@@ -211,23 +191,6 @@ class KernelClassifier(ClassifierMixin, KernelEstimator, metaclass=ABCMeta):
             return solver.times(rows[test], rows[train], found.coef, single) + found.intercept
 
         return score
-
-    def _pack(self, fits: list[PairFit], labels: Ints) -> tuple[Ints, Ints, Floats]:
-        """Return `support_`, `n_support_` and the coefficients in LIBSVM's layout."""
-        k = len(self.classes_)
-        rows = np.concatenate([fit.support for fit in fits])
-        column = np.zeros(len(labels), np.intp)
-        column[rows] = 1
-        support = column.nonzero()[0]
-        support = support[np.argsort(labels[support], kind="stable")]
-        column[support] = np.arange(len(support))
-        pair_sums = [i + j for i, j in combinations(range(k), 2)]
-        other = np.repeat(pair_sums, [len(fit.support) for fit in fits]) - labels[rows]
-        dual_coef = np.zeros((k - 1, len(support)))
-        dual_coef[other - (other > labels[rows]), column[rows]] = np.concatenate(
-            [fit.coef for fit in fits]
-        )
-        return support, np.bincount(labels[support], minlength=k), dual_coef
 
     def _previous_coef(
         self, classes: Any, labels: Ints

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import clone
+from sklearn.base import clone, is_outlier_detector
 from sklearn.utils import check_array
 
 from fastsmo._estimators.inputs import FLOATS, checked_structure, read_training_matrix, refuse_dask
@@ -94,7 +94,13 @@ def shared_kernel_matrices(estimator: Any, X: Data, queries: list[Data]) -> list
             return None
         with Team(thread_count(estimator.n_jobs)) as team:
             matrices = [read_training_matrix(clone(estimator), Z, team) for Z in (X, *queries)]
-            gram = _new_gram(estimator, matrices[0], np.ones(X.shape[0]), team, movable=False)
+            gram = _new_gram(
+                estimator,
+                matrices[0],
+                np.ones(X.shape[0]),
+                team,
+                not is_outlier_detector(estimator),
+            )
             sides = [gram.rows, *(gram.function.place(matrix, team) for matrix in matrices[1:])]
             return [
                 Tiles(gram.function, side, gram.rows, False, team)

@@ -65,6 +65,9 @@ class OptimalLinear(LinearEstimator):
             f"loss={self.loss!r}, dual={self.dual!r}"
         )
 
+    def _begin_path(self) -> None:
+        self.warm_start = self.max_iter >= 1000  # a fit cut short depends on where it starts
+
     def _settings(self) -> Settings:
         dual = None if self.dual == "auto" else bool(self.dual)
         return Settings(
@@ -81,10 +84,10 @@ class OptimalLinear(LinearEstimator):
             return None
         W = self._weights(self._bias)
         n_outputs = 1 if data.classes is None or len(data.classes) == 2 else len(data.classes)
+        fits = self._alpha is not None and self._alpha.shape == (len(present), data.n_rows)
         present = present if n_outputs > 1 else ONLY
         if W.shape != (n_outputs, data.n_columns + 1) or not np.abs(W[present]).max() < -NEVER / 2:
             return None
-        fits = self._alpha is not None and self._alpha.shape == (len(present), data.n_rows)
         return Start(W[present], self._alpha if fits else None)
 
     def _store(self, W: Floats, results: list[Result], team: Team) -> None:
@@ -206,7 +209,7 @@ class LinearSVC(LinearClassifier, OptimalLinear):
             else:
                 start = self._start(present, data)
                 if start and k == 2:
-                    start = Start(np.vstack([-start.weights, start.weights]) / 2)
+                    start = Start(np.vstack([-start.weights, start.weights]) / 2, start.alpha)
                 results = [data.solve_jointly(self.C * factors, start, self._settings())]
             W = np.concatenate([result.weights for result in results])
             self.classes_ = data.classes

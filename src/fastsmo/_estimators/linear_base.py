@@ -9,6 +9,7 @@ from sklearn.base import ClassifierMixin
 
 from fastsmo._estimators.base import Estimator, lazy_on_dask
 from fastsmo._estimators.inputs import as_public_csr, checked_structure, read_matrix, require_finite
+from fastsmo._formulations.pairwise import top_lines
 from fastsmo._types import Data, Floats
 
 
@@ -29,10 +30,15 @@ class LinearEstimator(Estimator):
     def _decide(self, X: Data, finish: Callable[[Floats], Any]) -> Any:
         """Apply `finish` to the (output, row) scores."""
         matrix = read_matrix(self, X, reset=False)
-        matrix.bias = 1.0
+        coef = np.atleast_2d(self._dense_coef())
+        if coef.shape[1:] != (matrix.n_columns,):
+            raise ValueError(
+                f"coef_ has shape {coef.shape}, but X has {matrix.n_columns} features."
+            )
         with self._team(matrix.n_rows) as team:
-            scores = matrix.dots(self._weights(), team)
+            scores = matrix.dots(coef, team)
         require_finite(self, matrix, scores[0])
+        scores += np.reshape(self.intercept_, (-1, 1))
         return finish(scores)
 
 
@@ -67,9 +73,7 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
         labels : ndarray of shape (n_samples,)
         """
         return self.classes_.take(
-            self._decide(
-                X, lambda s: (s[0] > 0).view(np.uint8) if len(s) == 1 else s.argmax(axis=0)
-            )
+            self._decide(X, lambda s: (s[0] > 0).view(np.uint8) if len(s) == 1 else top_lines(s))
         )
 
     def sparsify(self) -> Self:

@@ -58,7 +58,9 @@ class LocalSet:
         else:
             self.classes, self.y = None, inputs.read_targets(estimator, y, self.n_rows)
         self.weights = inputs.read_weights(sample_weight, self.n_rows)
-        self.class_totals = np.bincount(self.y, self.weights) if labelled else np.empty(0)
+        self.class_totals: Floats = (
+            inputs.total_by(self.y, self.weights) if labelled else np.empty(0)
+        )
 
     def solve(
         self, task: OneVsRest | Regression, penalty: str, start: Start | None, settings: Settings

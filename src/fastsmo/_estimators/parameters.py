@@ -7,6 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+# The concrete types come first, because they are much quicker to check.
+NUMBERS: Any = (float, int, Real)
+INTEGERS: Any = (int, Integral)
+
 
 class InvalidParameterError(ValueError, TypeError):
     """Both kinds of error, like scikit-learn's."""
@@ -19,7 +23,9 @@ class Rule(NamedTuple):
 
 def number(low: float = -math.inf, high: float = math.inf, ends: str = "()") -> Rule:
     def accepts(value: Any) -> bool:
-        return isinstance(value, (float, int, Real)) and (
+        if not isinstance(value, NUMBERS):
+            return False
+        return bool(
             low < value < high or (value, "[") == (low, ends[0]) or (value, "]") == (high, ends[1])
         )
 
@@ -29,7 +35,7 @@ def number(low: float = -math.inf, high: float = math.inf, ends: str = "()") -> 
 def integer(low: int) -> Rule:
     return Rule(
         f"an int in the range [{low}, inf)",
-        lambda value: isinstance(value, (int, Integral)) and low <= value < 2**63,
+        lambda value: isinstance(value, INTEGERS) and low <= value < 2**63,
     )
 
 

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from sklearn import get_config
+
 from fastsmo._runtime.team import Team
 from fastsmo._runtime.threads import thread_count
 from fastsmo._types import Data
@@ -89,18 +91,16 @@ class Watcher:
 def fitting(estimator: Any, X: Data, y: Data, sample_weight: Data) -> Iterator[Team]:
     """The team for one fit, watched if the estimator is verbose or has callbacks."""
     context = None
-    if hasattr(estimator, "_skl_callbacks") or hasattr(estimator, "_parent_callback_ctx"):
-        data = {
-            "estimator": estimator,
-            "X": X,
-            "y": y,
-            "metadata": {"sample_weight": sample_weight},
-        }
+    if getattr(estimator, "_skl_callbacks", None):
+        data = {"estimator": estimator, "X": X, "y": y}
+        # With metadata routing on, a callback gets only what it asks for from a router.
+        if sample_weight is not None and not get_config()["enable_metadata_routing"]:
+            data["metadata"] = {"sample_weight": sample_weight}
         context = estimator._init_callback_context(max_subtasks=None)
         context.call_on_fit_task_begin(**data)
     watcher = Watcher(estimator, context) if context or estimator.verbose else None
     with Team(thread_count(estimator.n_jobs)) as team:
-        team.on_round = watcher
+        team.on_round, team.on_poll = watcher, vars(estimator).get("_on_poll")
         yield team
     if watcher:
         watcher.close()

@@ -1,6 +1,7 @@
 """SGDSVC."""
 
 import copy
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -129,19 +130,22 @@ class SGDSVC(LinearClassifier):
             classes, labels = inputs.read_labels(self, y, matrix.n_rows)
             inputs.require_two_classes(classes)
             weights = inputs.read_weights(sample_weight, matrix.n_rows)
-            totals = np.bincount(labels, weights)
+            totals = inputs.total_by(labels, weights)
             factors = inputs.weigh_classes(self.class_weight, classes, totals)
             inputs.require_two_weighted_classes(factors * totals)
             resume = (
                 self.warm_start
                 and self.__sklearn_is_fitted__()
                 and np.array_equal(classes, self.classes_)
-                and self.coef_.shape[1] == matrix.n_columns
+                and self._state["n_columns"] == matrix.n_columns
             )
             self.classes_ = classes
+            if resume:
+                self._state: dict[str, Any] = copy.deepcopy(self._state)
             stream = self._open_stream(matrix.n_columns, resume, team)
             batch = Batch(matrix, labels.astype(np.int32), weights * factors[labels])
             self._publish(stream, self._make_passes(stream, batch, team))
+            self.coef_ = Stream.coef(self._state)
         return self
 
     def _make_passes(self, stream: Stream, batch: Batch, team: Team) -> int:
@@ -213,18 +217,33 @@ class SGDSVC(LinearClassifier):
                 f"`classes={classes!r}` is not the same as on the first call: {self.classes_!r}."
             )
 
+    @cached_property
+    def coef_(self) -> Any:  # type: ignore[override]
+        # Built when it is read, so that a small batch does not pay for every column.
+        return Stream.coef(self._state)
+
     def _open_stream(self, n_columns: int, resume: bool, team: Team) -> Stream:
         if resume:
-            state = copy.deepcopy(self._state)
+            state = self._state
+            edited = not np.array_equal(self.intercept_, Stream.intercepts(state)) or (
+                "coef_" in vars(self) and not np.array_equal(self._dense_coef(), Stream.coef(state))
+            )
+            if edited:
+                W = self._weights()
+                Stream.move_to(state, W[:, :-1], W[:, -1])
         else:
             state = Stream.new_state(len(self.classes_), n_columns, rules.seed(self.random_state))
         rate = None if self.learning_rate == "auto" else float(self.learning_rate)
         return Stream(state, self.alpha, rate, self.average, self.shuffle, self.fit_intercept, team)
 
     def _publish(self, stream: Stream, n_iter: int) -> None:
-        self.coef_, self.intercept_ = stream.model()
-        self._state: dict[str, Any] = stream.state
-        self.n_iter_, self.t_ = n_iter, stream.steps
+        self.__dict__.pop("coef_", None)
+        self._state = stream.state
+        self.intercept_, self.n_iter_, self.t_ = (
+            Stream.intercepts(stream.state),
+            n_iter,
+            stream.steps,
+        )
 
     def _begin_path(self) -> None:
         self.warm_start = False  # the result depends on where the steps start

@@ -11,7 +11,10 @@ from fastsmo._estimators.base import public
 from fastsmo._estimators.docstrings import with_shared_entries
 from fastsmo._estimators.kernel_classifiers import Boundary, KernelClassifier, NoMargin
 from fastsmo._formulations import duals
+from fastsmo._formulations.one_vs_one import Pairs
+from fastsmo._runtime.team import Team
 from fastsmo._solvers.kernel.driver import DualSolver
+from fastsmo._solvers.kernel.gram import Gram
 from fastsmo._solvers.kernel.problem import Unbounded
 from fastsmo._types import Floats, Ints
 
@@ -98,6 +101,10 @@ class SVC(KernelClassifier):
                 "C=inf has no solution. Use a finite C."
             ) from None
         return Boundary(solution.coef, duals.intercept(solution), solution)
+
+    def _separate_small(self, pairs: Pairs, gram: Gram, weights: Floats, team: Team) -> None:
+        if math.isfinite(self.C):
+            pairs.solve_small(gram, float(self.C) * weights, self.tol, team)
 
 
 @public

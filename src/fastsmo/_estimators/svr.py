@@ -17,8 +17,9 @@ from fastsmo._estimators.kernel_base import KernelEstimator
 from fastsmo._estimators.kernel_data import build_gram, read_kernel_input
 from fastsmo._formulations import duals
 from fastsmo._runtime.warn import warn
-from fastsmo._solvers.kernel.driver import DualSolver, Settings
+from fastsmo._solvers.kernel.driver import DualSolver
 from fastsmo._solvers.kernel.problem import Dual, Solution, Unbounded
+from fastsmo._solvers.kernel.workspace import Settings
 from fastsmo._solvers.matrix import Matrix
 from fastsmo._types import Data, Floats, Ints
 
@@ -27,7 +28,7 @@ class SingleOutput(KernelEstimator):
     def _solve(self, solver: DualSolver, problem: Dual) -> Solution:
         n_rows, guess = solver.gram.matrix.n_rows, None
         if self._can_warm_start(n_rows):
-            guess = np.bincount(self.support_, self._dual_coef_[0], n_rows)[problem.rows]
+            guess = inputs.total_by(self.support_, self._dual_coef_[0], n_rows)[problem.rows]
         return solver.solve(problem, guess)
 
     def _store_solution(

@@ -39,7 +39,13 @@ def nu_svc(rows: Ints, n_positive: int, weights: Floats, nu: float) -> Dual:
     start = np.concatenate([_fill(positive, total), -_fill(negative, total)])
     box = _signed_box(weights, n_positive)
     return Dual(
-        rows, np.zeros(len(rows)), *box, start, n_positive, lambda levels, _: margin(levels)
+        rows,
+        np.zeros(len(rows)),
+        *box,
+        start,
+        n_positive,
+        lambda levels, _: margin(levels),
+        is_normalised=True,
     )
 
 

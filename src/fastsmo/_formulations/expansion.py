@@ -9,13 +9,13 @@ import scipy.sparse as sp
 
 from fastsmo._formulations.pairwise import pair_weights
 from fastsmo._runtime.team import Team
-from fastsmo._solvers.kernel.driver import sample_by_weight
 from fastsmo._solvers.kernel.function import (
     KernelFunction,
     PlacedRows,
     is_mostly_empty,
     without_empty_columns,
 )
+from fastsmo._solvers.kernel.rounding import sample_by_weight
 from fastsmo._solvers.kernel.tiles import Tiles
 from fastsmo._solvers.matrix import Matrix
 from fastsmo._types import Floats, Ints
@@ -62,7 +62,7 @@ class Expansion:
 
         Rows whose `KernelFunction.rounding` is under `tolerance` are computed in float32.
         """
-        size = max(256, BATCH_VALUES // self.n_outputs)
+        size = max(64, BATCH_VALUES // self.n_outputs)
         if self.function.kind == "precomputed" or matrix.is_sparse != sp.issparse(self.vectors):
             size = max(64, min(size, 4 * BATCH_VALUES // matrix.n_columns))  # rows get copied
         narrow = not sp.issparse(self.vectors) or (
@@ -77,7 +77,9 @@ class Expansion:
             if self.function.kind == "precomputed":
                 yield self._look_up(part)
             elif w is not None:
-                yield np.ascontiguousarray(self._like_vectors(part).dots(w, self.team).T)
+                yield np.ascontiguousarray(
+                    self._like_vectors(part).dots(w, self.team, separately=True).T
+                )
             else:
                 yield self._evaluate(self._like_vectors(part), tolerance)
 

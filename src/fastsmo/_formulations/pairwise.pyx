@@ -1,5 +1,5 @@
-"""The loops of one-vs-one classification. Pairs run (0, 1), (0, 2), ..., (k - 2, k - 1)."""
-from libc.math cimport exp, fabs, log, log1p
+"""The loops of multi-class prediction. Pairs run (0, 1), (0, 2), ..., (k - 2, k - 1)."""
+from libc.math cimport copysign, exp, fabs, log, log1p
 from libc.stdint cimport int32_t, int64_t
 
 import numpy as np
@@ -43,7 +43,8 @@ def tally(const double[:, ::1] values, int64_t k, bint with_confidence):
     cdef double[::1] sums = np.empty(k)
     cdef const double* pairs
     cdef double* line
-    cdef int64_t row, i, j, wins
+    cdef int64_t row, i, j
+    cdef double wins, lost
     with nogil:
         for row in range(values.shape[0]):
             pairs, line = &values[row, 0], &votes[row, 0]
@@ -51,8 +52,10 @@ def tally(const double[:, ::1] values, int64_t k, bint with_confidence):
             for i in range(k):
                 wins = 0
                 for j in range(i + 1, k):
-                    wins += pairs[j - i - 1] > 0
-                    line[j] += 0.0 if pairs[j - i - 1] > 0 else 1.0
+                    # Read off the sign bit, since a branch on it could not be predicted.
+                    lost = 0.5 + copysign(0.5, 0.0 - pairs[j - i - 1])
+                    wins += 1 - lost
+                    line[j] += lost
                 line[i] += wins
                 if with_confidence:
                     for j in range(i + 1, k):
@@ -61,6 +64,20 @@ def tally(const double[:, ::1] values, int64_t k, bint with_confidence):
                     line[i] += sums[i] / (3 * (fabs(sums[i]) + 1))
                 pairs += k - i - 1
     return scores
+
+
+def top_lines(const double[:, ::1] scores):
+    """scores.argmax(axis=0), without the transposed copy that NumPy makes."""
+    found = np.zeros(scores.shape[1], np.int64)
+    cdef int64_t[::1] winners = found
+    cdef double[::1] best = np.array(scores[0])
+    cdef int64_t line, i
+    with nogil:
+        for line in range(1, scores.shape[0]):
+            for i in range(scores.shape[1]):
+                winners[i] += (line - winners[i]) & -<int64_t>(scores[line, i] > best[i])
+                best[i] = max(best[i], scores[line, i])
+    return found
 
 
 cdef struct Fit:
@@ -106,7 +123,7 @@ def fit_sigmoid(const double[::1] values, const double[::1] weights, int64_t n_p
     cdef double d_slope, d_offset, step, descent
     cdef Fit trial, fit = sigmoid_terms(values, weights, n_positive, high, low, slope, offset)
     with nogil:
-        for i in range(100):
+        for _ in range(100):
             d_slope = -(fit.g_slope - fit.h_cross * fit.g_offset / fit.h_offset) / max(
                 fit.h_slope - fit.h_cross * fit.h_cross / fit.h_offset, 1e-12 * fit.h_slope)
             d_slope = max(d_slope, least - slope)

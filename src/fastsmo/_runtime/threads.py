@@ -54,6 +54,7 @@ class _BlasLimit:
         with self.lock:
             if not self.users:
                 self.limit = _pools("blas").limit(limits=1)
+                self.let_go()
             self.users += 1
         try:
             yield
@@ -62,6 +63,13 @@ class _BlasLimit:
                 self.users -= 1
                 if not self.users:
                     self.limit.restore_original_limits()
+                    self.let_go()
+
+    def let_go(self) -> None:
+        # threadpoolctl obeys only the thread that set the last limit, until that thread leaves a
+        # `with` block; and the last user need not be the first.
+        with _pools("blas").limit(limits=None):
+            pass
 
 
 one_blas_thread = _BlasLimit()
@@ -108,7 +116,7 @@ def spread(
             errors.append(error)
             queue.clear()
 
-    with ThreadPoolExecutor(n_workers - 1, "fastsmo") as executor:
+    with one_blas_thread(), ThreadPoolExecutor(n_workers - 1, "fastsmo") as executor:
         try:
             futures = [executor.submit(work) for _ in range(n_workers - 1)]
             work()

@@ -4,6 +4,8 @@ import os
 import time
 import traceback
 from collections.abc import Callable
+from concurrent.futures import CancelledError
+from threading import Event
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -24,6 +26,7 @@ class Rules(NamedTuple):
     error_score: float | str
     train_scores: bool
     process: int  # that the search runs in
+    cancelled: Event | None  # threads cannot be killed, so they watch this
 
 
 class Outcome(NamedTuple):
@@ -78,6 +81,11 @@ def run_fold(
     raw = [_take(Rows(X, y, score_params), rows, columns) for rows in split]
     train = raw[0]._replace(params=_take_params(fit_params, split[0], _length(X)))
     outcomes = {}
+
+    def check_in() -> None:
+        if rules.cancelled and rules.cancelled.is_set():
+            raise CancelledError
+
     started = time.perf_counter()
     try:
         scored = raw
@@ -93,6 +101,7 @@ def run_fold(
     for path in plan.paths:
         walker = clone(model).set_params(**clone(path[0][1], safe=False))
         walker._begin_path()
+        walker._on_poll = check_in
         if walker.n_jobs is None and os.getpid() == rules.process:
             walker.n_jobs = threads
         judged, fit_rows, score_rows = walker, train, scored
@@ -102,6 +111,7 @@ def run_fold(
             fit_rows, score_rows = shared
             walker.kernel = "precomputed"
         for index, parameters in path:
+            check_in()
             vars(walker).update({k: v for k, v in parameters.items() if v is not path[0][1][k]})
             outcomes[index] = _try(walker, judged, fit_rows, score_rows, rules, overhead)
     return outcomes
@@ -137,14 +147,19 @@ def plain_accuracy(estimator: Any, X: Data, y: Data) -> float:
 
 
 def _score(estimator: Any, rows: Rows, rules: Rules) -> Any:
-    try:
-        return rules.scorer(estimator, *rows[: 1 if rows.y is None else 2], **rows.params)
-    except Exception:
-        warn(
-            f"Scoring failed. The score on this split will be set to {rules.error_score}. "
-            f"Details:\n{_failure(rules).fit_error}"
-        )
+    """A score or a dict of them, with None for any that fails."""
+
+    def checked(score: Any) -> Any:
+        if not isinstance(score, str):  # scikit-learn passes a failed metric's traceback
+            return score
+        warn(f"Scoring failed, so this split's score is {rules.error_score}. Details:\n{score}")
         return None
+
+    try:
+        score = rules.scorer(estimator, *rows[: 1 if rows.y is None else 2], **rows.params)
+    except Exception:
+        score = _failure(rules).fit_error
+    return {k: checked(v) for k, v in score.items()} if isinstance(score, dict) else checked(score)
 
 
 def _failure(rules: Rules) -> Outcome:

@@ -2,15 +2,17 @@
 
 import inspect
 import os
+import threading
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack
 from numbers import Integral
 from typing import Any, Self
 
 import joblib
 import numpy as np
 from sklearn import get_config
-from sklearn.base import clone, is_classifier
+from sklearn.base import ClassifierMixin, clone, is_classifier
 from sklearn.callback import with_callbacks
 from sklearn.metrics import check_scoring, get_scorer
 from sklearn.model_selection import GridSearchCV, ParameterGrid, check_cv
@@ -22,7 +24,7 @@ from fastsmo._estimators import parameters as rules
 from fastsmo._estimators.base import Versioned, public
 from fastsmo._estimators.kernel_data import scale_gamma
 from fastsmo._estimators.progress import Bar
-from fastsmo._runtime.threads import thread_count
+from fastsmo._runtime.threads import one_blas_thread, thread_count
 from fastsmo._search import grids, results
 from fastsmo._search.fold import Outcome, Rules, plain_accuracy, preprocessed, run_fold
 from fastsmo._types import Data
@@ -155,16 +157,20 @@ class PathSearchCV(Versioned, GridSearchCV):
         context.call_on_fit_task_begin(estimator=self, X=X, y=y)
         bar = Bar(type(self).__name__) if self.verbose else None
         table = [[Outcome(None)] * len(splits) for _ in candidates]
-        found = self._run(tasks, splits, X, y, fit_params, score_params, scorers)
-        for done, (outcomes, (_, split)) in enumerate(zip(found, tasks, strict=True), 1):
-            for index, outcome in outcomes.items():
-                table[index][split] = outcome
-            task = context.subcontext(task_name="fold")
-            task.call_on_fit_task_begin(estimator=self)
-            task.call_on_fit_task_end(estimator=self)
-            if bar:
-                detail = f"{len(candidates)} candidates, {done}/{len(tasks)} folds"
-                bar.draw(done / len(tasks), detail, last=done == len(tasks))
+        cancel = threading.Event()
+        with ExitStack() as stack:
+            stack.enter_context(one_blas_thread())
+            stack.callback(cancel.set)
+            found = self._run(tasks, splits, X, y, fit_params, score_params, scorers, cancel)
+            for done, (outcomes, (_, split)) in enumerate(zip(found, tasks, strict=True), 1):
+                for index, outcome in outcomes.items():
+                    table[index][split] = outcome
+                task = context.subcontext(task_name="fold")
+                task.call_on_fit_task_begin(estimator=self)
+                task.call_on_fit_task_end(estimator=self)
+                if bar:
+                    detail = f"{len(candidates)} candidates, {done}/{len(tasks)} folds"
+                    bar.draw(done / len(tasks), detail, last=done == len(tasks))
 
         results.report_failures(table, self.error_score)
         metrics = results.metric_names(table)
@@ -212,23 +218,26 @@ class PathSearchCV(Versioned, GridSearchCV):
         fit_params: dict[str, Any],
         score_params: dict[str, Any],
         scorers: Any,
+        cancel: threading.Event,
     ) -> Iterator[dict[int, Outcome]]:
         several = isinstance(scorers, dict)
         opaque = self.scoring is not None and not all(
             isinstance(scorer, BUILT_IN_SCORER)
             for scorer in (scorers.values() if several else [scorers])
         )
-        scorer = check_scoring(self.estimator, scorers) if several else scorers
-        if (
-            self.scoring in (None, "accuracy")
-            and is_classifier(self.estimator)
-            and not score_params
-        ):
-            scorer = plain_accuracy
-        shared = Rules(scorer, opaque, self.error_score, self.return_train_score, os.getpid())
-        cores, n_jobs = thread_count(self.n_jobs), self.n_jobs
+        scorer = scorers
+        if several:
+            scorer = check_scoring(self.estimator, scorers, raise_exc=self.error_score == "raise")
+        own_score = getattr(type(grids.find_model(self.estimator)[0]), "score", None)
+        if self.scoring in (None, "accuracy") and own_score is ClassifierMixin.score:
+            scorer = scorer if score_params else plain_accuracy
+        cores, n_jobs, cancelled = thread_count(self.n_jobs), self.n_jobs, None
         if getattr(joblib.parallel.get_active_backend(prefer="threads")[0], "uses_threads", False):
             n_jobs = min(cores, len(tasks)) if np.prod(getattr(X, "shape", SMALL)) >= SMALL else 1
+            cancelled = cancel
+        shared = Rules(
+            scorer, opaque, self.error_score, self.return_train_score, os.getpid(), cancelled
+        )
         # Tasks of the last, partial wave may use the cores that the others leave.
         wave = n_jobs if n_jobs and n_jobs > 0 else cores
         last_wave = len(tasks) % wave

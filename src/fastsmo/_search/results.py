@@ -58,6 +58,8 @@ def tabulate(
                 results[f"split{split}_{part}_{metric}"] = column
             summarise(f"{part}_{metric}", scores)
             if part == "test":
+                if not np.isfinite(scores).all():
+                    warn(f"One or more of the test scores are non-finite: {scores.mean(axis=1)}")
                 means = np.nan_to_num(results[f"mean_test_{metric}"], nan=-np.inf, neginf=-1e308)
                 results[f"rank_test_{metric}"] = rankdata(-means, method="min").astype(np.int32)
     return results
@@ -76,7 +78,7 @@ def _parameter_column(candidates: list[Candidate], key: str) -> np.ma.MaskedArra
     values = {i: candidate[key] for i, candidate in enumerate(candidates) if key in candidate}
     numeric = all(isinstance(value, int | float | np.number) for value in values.values())
     dtype = np.array(list(values.values())).dtype if numeric else object
-    column = np.ma.MaskedArray(np.zeros(len(candidates), dtype), mask=True)
+    column, missing = np.zeros(len(candidates), dtype), np.ones(len(candidates), bool)
     for index, value in values.items():
-        column.data[index], column.mask[index] = value, False
-    return column
+        column[index], missing[index] = value, False
+    return np.ma.MaskedArray(column, missing)

@@ -14,7 +14,12 @@ class Matrix:
     def __init__(self, X: Any) -> None: ...
     def moments(self, team: Team, center: Floats | None = None) -> Floats: ...
     def dots(
-        self, W: Floats, team: Team, where: Floats | None = None, out: Floats | None = None
+        self,
+        W: Floats,
+        team: Team,
+        where: Floats | None = None,
+        out: Floats | None = None,
+        separately: bool = False,
     ) -> Floats: ...
     def combine(self, factors: Floats, team: Team, squared: bool = False) -> Floats: ...
     def outer(

@@ -14,6 +14,8 @@ from fastsmo._arithmetic.table cimport GROUP, OUTER_BATCH, Rows
 from fastsmo._runtime.scratch cimport Scratch, address, round_up
 from fastsmo._runtime.team cimport Job, Team
 
+IN_PLACE = ("C_CONTIGUOUS", "ALIGNED")  # what an array needs, to be read without a copy
+
 ctypedef fused index:
     int32_t
     int64_t
@@ -33,6 +35,7 @@ cdef struct Pass:
     double* out
     double* second_out
     bint squared
+    bint separately
     const int32_t* places
     int64_t size
     int64_t stride
@@ -61,7 +64,7 @@ cdef class Matrix:
         self.rows.single = X.dtype == np.float32
         self.is_sparse = not isinstance(X, np.ndarray)
         if not self.is_sparse:
-            X = np.require(X, requirements="CA")
+            X = np.require(X, requirements=IN_PLACE)
             self.rows.values = address(X)
             self.n_values, self.longest_row = X.size, self.n_columns
         elif not self.read_csr(X):
@@ -74,26 +77,30 @@ cdef class Matrix:
         """Point at X's arrays, and say whether every row's columns rise."""
         if X.format != "csr" or X.indices.dtype.kind not in "iu" or X.indptr.dtype.kind not in "iu":
             raise ValueError("Malformed sparse matrix: expected CSR with integer indices.")
-        values = np.require(X.data, requirements="CA")
-        columns = np.require(X.indices, np.int32 if X.indices.dtype == np.int32 else np.int64, "CA")
-        starts = np.require(X.indptr, np.int64, "CA")
+        values = np.require(X.data, requirements=IN_PLACE)
+        columns = np.require(X.indices, np.int32 if X.indices.dtype == np.int32 else np.int64,
+                             IN_PLACE)
+        starts = np.require(X.indptr, np.int64, IN_PLACE)
         if (starts.shape != (self.n_rows + 1,) or starts[0] != 0 or values.ndim != 1
                 or columns.ndim != 1 or starts[self.n_rows] > min(len(values), len(columns))):
             raise ValueError("Malformed sparse matrix: indptr does not match its other parts.")
-        lengths = starts[1:] - starts[:self.n_rows]
-        if lengths.min(initial=0) < 0 or starts.min() < 0:
-            raise ValueError("Malformed sparse matrix: indptr decreases.")
-        self.n_values, self.longest_row = starts[self.n_rows], lengths.max(initial=0)
-        used = columns[:self.n_values]
-        if self.n_values and (used.min() < 0 or used.max() >= self.n_columns):
-            raise ValueError("Malformed sparse matrix: a column index is out of range.")
         self.arrays = values, columns, starts
         self.rows.values, self.rows.columns = address(values), address(columns)
         self.rows.starts = <const int64_t*>address(starts)
         self.rows.long_columns = columns.dtype == np.int64
-        if self.rows.long_columns:
-            return columns_rise(<const int64_t*>self.rows.columns, &self.rows)
-        return columns_rise(<const int32_t*>self.rows.columns, &self.rows)
+        cdef int64_t i
+        self.n_values, self.longest_row = self.rows.starts[self.n_rows], 0
+        for i in range(self.n_rows):
+            if self.rows.starts[i + 1] < self.rows.starts[i]:
+                raise ValueError("Malformed sparse matrix: indptr decreases.")
+            self.longest_row = max(self.longest_row, self.rows.starts[i + 1] - self.rows.starts[i])
+        if (is_canonical(<const int64_t*>self.rows.columns, &self.rows) if self.rows.long_columns
+                else is_canonical(<const int32_t*>self.rows.columns, &self.rows)):
+            return True
+        used = columns[:self.n_values]
+        if used.min() < 0 or used.max() >= self.n_columns:
+            raise ValueError("Malformed sparse matrix: a column index is out of range.")
+        return False
 
     @property
     def bias(self):
@@ -130,10 +137,15 @@ cdef class Matrix:
             run(team, self, &work, moments_job)
         return out
 
-    def dots(self, W, Team team not None, where=None, out=None):
-        """W @ X.T as (problem, row); zero at the rows where `where`, if given, is zero."""
-        W = checked(W, self.n_columns + 1)
+    def dots(self, W, Team team not None, where=None, out=None, bint separately=False):
+        """W @ X.T as (problem, row); zero at the rows where `where`, if given, is zero.
+
+        Without a bias, W may lack its last column. `separately` makes each row's result for one
+        sparse problem independent of the other rows, to the last bit.
+        """
+        W = checked(W, self.n_columns + (self.rows.bias != 0 or W.shape[1] > self.n_columns))
         cdef Pass work = plan(self, len(W), 1 << 30)
+        work.stride, work.separately = W.shape[1], separately
         if out is None:
             out = (np.empty if where is None else np.zeros)((len(W), self.n_rows))
         elif out.shape != (len(W), self.n_rows) or out.dtype != np.float64:
@@ -142,7 +154,8 @@ cdef class Matrix:
         if where is not None:
             where = checked(where.reshape(len(W), self.n_rows), self.n_rows)
             work.factors = <const double*>address(where)
-        elif self.is_sparse and len(W) > 2 and self.n_values > 4 * self.n_columns:
+        elif (len(W) > 2 and self.n_values > 4 * self.n_columns if self.is_sparse
+              else len(W) > 5 and self.n_columns < 40):
             return self._group_dots(W, team, out)
         work.vectors = <const double*>address(W)
         run(team, self, &work, dots_job)
@@ -151,8 +164,8 @@ cdef class Matrix:
     def _group_dots(self, W, Team team, out):
         """Interleave the weights, so that one cache line serves a group of problems."""
         cdef Scratch scratch = Scratch()
-        cdef int64_t p, j, first, length = self.n_columns + 1
-        cdef double* lines = <double*>scratch.take(8 * GROUP * length, True)
+        cdef int64_t p, j, first, length = W.shape[1]
+        cdef double* lines = <double*>scratch.take(8 * GROUP * (self.n_columns + 1), True)
         cdef const double* weights = <const double*>address(W)
         cdef Pass work
         for first in range(0, len(W), GROUP):
@@ -220,16 +233,23 @@ cdef class Matrix:
         return out[:, :size, :size]
 
 
-cdef bint columns_rise(const index* columns, const Rows* rows) noexcept nogil:
-    """Count the descents in the whole array; only those between two rows are allowed."""
-    cdef int64_t i, k, descents = 0
-    for k in range(1, rows.starts[rows.n_rows]):
-        descents += columns[k] <= columns[k - 1]
+cdef bint is_canonical(const index* columns, const Rows* rows) noexcept nogil:
+    """Whether every row's columns rise within range. Descents are counted over the whole array,
+    in a loop that vectorises; only those between two rows are allowed."""
+    cdef int64_t i, k, end, descents = 0, n_values = rows.starts[rows.n_rows]
+    cdef index count
+    cdef bint outside = False
+    for i in range(1, n_values, 65536):
+        count = 0
+        for k in range(i, min(i + 65536, n_values)):
+            count += columns[k] <= columns[k - 1]
+        descents += count
     for i in range(rows.n_rows):
-        k = rows.starts[i]
-        if 0 < k < rows.starts[i + 1]:
-            descents -= columns[k] <= columns[k - 1]
-    return descents == 0
+        k, end = rows.starts[i], rows.starts[i + 1]
+        if k < end:
+            outside |= (columns[k] < 0) | (columns[end - 1] >= rows.n_columns)
+            descents -= k > 0 and columns[k] <= columns[k - 1]
+    return descents == 0 and not outside
 
 
 cdef object checked(array, int64_t length):
@@ -290,8 +310,8 @@ cdef void dots_job(void* context, int64_t chunk, int64_t seat) noexcept nogil:
                 count = list_rows(work.factors + p * n, begin, end, ids)
             elif p == 0:
                 count = list_rows(NULL, begin, end, ids)
-            table_for(False).dots(work.rows, ids, count,
-                                  work.vectors + p * (work.rows.n_columns + 1), work.out + p * n)
+            table_for(False).dots(work.rows, ids, count, work.vectors + p * work.stride,
+                                  work.separately, work.out + p * n)
         begin = end
 
 

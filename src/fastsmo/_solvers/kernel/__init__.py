@@ -1,1 +1,1 @@
-"""Kernel models: `driver.solve` steers SMO, its float64 check, and the rescue from a stall."""
+"""Kernel models: `driver` is the entry; `ascent` steers SMO, its float64 check, and rescues."""

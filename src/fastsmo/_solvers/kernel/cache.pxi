@@ -56,7 +56,7 @@ cdef class RowCache:
         return NULL if self.slot_of[key] < 0 else self.rows + self.slot_of[key] * self.row_bytes
 
     cdef void claim(self, int64_t key) noexcept nogil:
-        # A row used since the hand last passed gets a second chance; one in this batch always stays.
+        # A row used since the hand last passed gets a second chance; this batch's always stay.
         while self.last_used[self.hand] > 0:
             if self.last_used[self.hand] != self.batch:
                 self.last_used[self.hand] = 0

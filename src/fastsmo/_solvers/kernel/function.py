@@ -71,7 +71,8 @@ def choose_center(X: Floats, rows: Ints, movable: bool) -> tuple[Floats, float]:
     Column medians keep rounding errors small, and turn standardised one-hot columns back into
     zeros, which are skipped. Only RBF and linear models are `movable` without changing.
     """
-    sample = X[rows[:: -(-len(rows) // 127)]].astype(np.float64, copy=False)
+    n_sampled = max(7, min(127, 200_000 // X.shape[1]))
+    sample = X[rows[:: -(-len(rows) // n_sampled)]].astype(np.float64, copy=False)
     center = np.zeros(X.shape[1])
     if movable:
         ordered = np.sort(sample.T, axis=1)

@@ -26,6 +26,7 @@ class Dual:
     # The size of the decision values, given the groups' levels and a typical kernel value.
     # Below 1 it tightens `tol`, which would otherwise be met before any work is done.
     scale: Callable[[list[float], float], float] = lambda levels, kernel: 1.0
+    is_normalised: bool = False  # the model will be divided by that scale
 
     @property
     def groups(self) -> list[slice]:

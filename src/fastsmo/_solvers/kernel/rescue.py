@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,13 +13,11 @@ from fastsmo._solvers.kernel.gram import Gram
 from fastsmo._solvers.kernel.interior import Kernel, interior_point
 from fastsmo._solvers.kernel.optimality import assess
 from fastsmo._solvers.kernel.problem import Dual
+from fastsmo._solvers.kernel.workspace import Workspace
 from fastsmo._solvers.linear import driver as linear
 from fastsmo._solvers.linear.problem import Loss, Problems
 from fastsmo._solvers.matrix import Matrix
 from fastsmo._types import Floats, Ints
-
-if TYPE_CHECKING:
-    from fastsmo._solvers.kernel.driver import DualSolver
 
 # A pair step takes about as long as this many multiply-adds in each of a solve's factorisations;
 # a few times longer on large problems.
@@ -39,7 +36,7 @@ def is_due(gram: Gram, n_rows: int, effort: float) -> bool:
     return effort > 100 * n_rows or gram.n_features < n_rows / 3
 
 
-def primal_guess(solver: "DualSolver", problem: Dual) -> tuple[Floats, int] | None:
+def primal_guess(space: Workspace, problem: Dual) -> tuple[Floats, int] | None:
     """For C-SVC and SVR with a linear kernel: coefficients close to the optimum, from Newton's
     method on the primal, and its steps."""
     n = len(problem.rows)
@@ -51,20 +48,20 @@ def primal_guess(solver: "DualSolver", problem: Dual) -> tuple[Floats, int] | No
     else:
         epsilon = float(problem.target[n] - target[0]) / 2
         problems = Problems(Loss(False, False, epsilon), target[None] + epsilon, cost)
-    features = solver.features(problem.rows)
-    features.bias = 1e3 * math.sqrt(solver.gram.typical_value)  # as good as unpenalised
+    features = space.features(problem.rows)
+    features.bias = 1e3 * math.sqrt(space.gram.typical_value)  # as good as unpenalised
     try:
         settings = linear.Settings(1e-6, 200, keep_alpha=True)
-        result = linear.by_newton(features, problems, None, settings, solver.team)
+        result = linear.by_newton(features, problems, None, settings, space.team)
     finally:
         features.bias = 0.0
-    if result.alpha is None or not (result.gap[0] < 1e-3 or solver.team.halted):
+    if result.alpha is None or not (result.gap[0] < 1e-3 or space.team.halted):
         return None
     return result.alpha[0], int(result.n_iter[0])
 
 
 def improve(
-    solver: "DualSolver",
+    space: Workspace,
     problem: Dual,
     alpha: Floats,
     scores: Floats,
@@ -75,9 +72,9 @@ def improve(
 ) -> tuple[Floats, int] | None:
     """Return better variables and the steps taken, or None if that would take much longer
     than `effort` pair steps. With a linear kernel, `focus` limits the rows that may move."""
-    gram, team, n = solver.gram, solver.team, len(problem.rows)
+    gram, team, n = space.gram, space.team, len(problem.rows)
     work = STEP_WORK * (effort + 1e4) * min(5, max(1, n / 400))
-    room = max(solver.settings.cache_bytes, 16 << 20) // 16  # values in each of two matrices
+    room = max(space.settings.cache_bytes, 16 << 20) // 16  # values in each of two matrices
     gain = problem.target - problem.by_variable(scores)
 
     def on_block(rows: Ints, kernel_of: Callable[[Ints], Kernel]) -> tuple[Floats, int]:
@@ -99,7 +96,7 @@ def improve(
         return moved, steps
 
     with one_blas_thread(), gram.rescue_lock if n > 500 and not focus else nullcontext():
-        solver.release()
+        space.release()
         rows, n_needed = _most_promising(problem, alpha, scores)
         if focus:
             return on_block(
@@ -111,7 +108,7 @@ def improve(
         )
         factor: Matrix | None = None
         if gram.n_features < n and gram.n_features**2 < min(room, 4 * work / n):
-            factor = solver.features(problem.rows)
+            factor = space.features(problem.rows)
         elif is_near and n_needed <= min(size, affordable):
             # Most variables have found their bounds, so a small block holds all that matter.
             size = min(size, affordable, n_needed + affordable // 8)
@@ -120,14 +117,12 @@ def improve(
             reach = float((problem.high - problem.low).max())
             accuracy = min(10 * goal / (reach * gram.typical_value), 1e-4)
             max_rank = int(min(0.6 * n, room / n, math.sqrt(3 * work / n)))
-            factor = pivoted_cholesky(solver.tiles(False), problem.rows, accuracy, max_rank)
+            factor = pivoted_cholesky(space.tiles(False), problem.rows, accuracy, max_rank)
         if factor is not None:
             return interior_point(LowRankKernel(factor, team), problem, alpha, gain, goal, team)
-        if affordable < size:
+        if affordable < size or (is_near and n_needed > 1.3 * size):  # it would settle nothing
             return None
-        return on_block(
-            rows[:size], lambda part: DenseKernel(solver.tiles(False).block(part, part))
-        )
+        return on_block(rows[:size], lambda part: DenseKernel(space.tiles(False).block(part, part)))
 
 
 def _most_promising(problem: Dual, alpha: Floats, scores: Floats) -> tuple[Ints, int]:

@@ -289,8 +289,12 @@ cdef class Smo:
             if v >= 0 and block.alpha[k] != level.alpha[v]:
                 self.keys[count], self.ids[count] = level.row(v), self.ids[k]
                 self.moves[count] = block.alpha[k] - level.alpha[v]
+                self.rows[count] = self.tile + k * block.stride * self.table.real_bytes
                 level.set_alpha(v, block.alpha[k])
                 count += 1
+        if self.n_members == level.n_variables and level.n_runs() == 1:  # the tile is all of K
+            self.table.add_weighted(self.rows, self.moves, count, 0, end, level.scores)
+            return 0
         if level.cached and self.cache.capacity > 0:
             return self.add_cached(level, count)
         return self.tiles.add(level.targets, self.ids, self.moves, count, level.scores)

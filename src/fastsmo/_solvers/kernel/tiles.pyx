@@ -46,12 +46,13 @@ cdef class Tiles:
             self.kernel.center = <double*>doubles(function.center, left.n_columns)
         cdef int64_t real_bytes = self.table.real_bytes
         cdef int64_t capacity = min(left.longest_row * left.n_rows,
-                                    max(MAX_SOURCE_VALUES, 64 * left.longest_row))
+                                    max(MAX_SOURCE_VALUES, 256 * left.longest_row))
         self.sources.capacity = capacity
         self.sources.values = self.scratch.take(capacity * real_bytes)
         self.sources.starts = <int64_t*>self.scratch.take(8 * (MAX_SOURCES + 1))
         cdef double terms = left.n_columns / 2
-        if left.is_sparse or function.density < 0.4:
+        # Finding the zeros of dense rows pays only over several panels.
+        if left.is_sparse or (function.density < 0.4 and right.n_rows > self.width):
             self.sources.columns = <int32_t*>self.scratch.take(capacity * 4)
             terms = (left.n_values / max(left.n_rows, 1)) * function.density
         self.value_cycles = (terms + 6) * 4 / self.width

@@ -8,7 +8,7 @@ from fastsmo._runtime.team import Team
 from fastsmo._runtime.threads import one_blas_thread
 from fastsmo._solvers.linear import newton
 from fastsmo._solvers.linear.descent import descend, sparse_if_worthwhile, squared_norms
-from fastsmo._solvers.linear.driver import MOST_PASSES, Settings, finish
+from fastsmo._solvers.linear.driver import MOST_PASSES, Settings, finish, sharpen
 from fastsmo._solvers.linear.problem import Result, Start
 from fastsmo._solvers.linear.simplex import SimplexDescent, project_rows, simplex_slopes
 from fastsmo._solvers.matrix import Matrix
@@ -36,6 +36,9 @@ def solve(
                 rows, W[None], widths, 0.0, settings.tol, settings.max_iter, team
             )
 
+    def resume(rest: Mask, point: Start | None, limits: Settings) -> Result:
+        return by_newton(point, limits)
+
     is_narrow = k * (matrix.n_columns + 1) <= 1000
     alpha = None
     if start and is_narrow:
@@ -53,7 +56,8 @@ def solve(
             solver, 1, settings.tol, min(passes, settings.max_iter // 2), alpha is not None, team
         )
         alpha = solver.alpha() if settings.keep_alpha else None
-        result = finish(result, settings, team, lambda _, *resumed: by_newton(*resumed))
+        result = finish(result, settings, team, resume)
+    result = sharpen(result, matrix, np.ones(1), settings, team, resume)
     return result._replace(weights=result.weights.reshape(k, -1), alpha=alpha)
 
 
@@ -129,7 +133,6 @@ class SimplexRows:
 
         return self._pull(support * (1 - shares), squared=True), product
 
-    def recenter(self, live: Ints, steps: Floats, widths: Floats, chosen: Mask) -> float:
+    def recenter(self, live: Ints, steps: Floats, widths: Floats, chosen: Mask) -> None:
         self.anchor = self.points + (steps[0] / widths[0]) * self.change
         project_rows(self.anchor)
-        return 0.5

@@ -65,6 +65,22 @@ def solve(
     matrix: Matrix, problems: Problems, start: Start | None, settings: Settings, team: Team
 ) -> Result:
     """Minimise |w|^2 / 2 + loss for each problem."""
+
+    def resume(rest: Mask, point: Start | None, limits: Settings) -> Result:
+        return by_newton(matrix, problems.subset(rest), point, limits, team)
+
+    result = _solve(matrix, problems, start, settings, team, resume)
+    return sharpen(result, matrix, target_spread(problems), settings, team, resume)
+
+
+def _solve(
+    matrix: Matrix,
+    problems: Problems,
+    start: Start | None,
+    settings: Settings,
+    team: Team,
+    resume: Resume,
+) -> Result:
     cost = newton_cost(matrix, problems.loss)
     dual = cost > 60 if settings.dual is None else settings.dual
     # Descent can resume only from dual variables.
@@ -79,12 +95,26 @@ def solve(
     result = descend_all(matrix, problems, alpha, tol, passes, settings.seed, team)
     if tol > settings.tol:
         result.converged[:] = False
-    return finish(
-        result,
-        settings,
-        team,
-        lambda rest, *resumed: by_newton(matrix, problems.subset(rest), *resumed, team),
-    )
+    return finish(result, settings, team, resume)
+
+
+def sharpen(
+    result: Result, matrix: Matrix, spread: Floats, settings: Settings, team: Team, resume: Resume
+) -> Result:
+    """Go past `tol` where the features hardly move the scores, as when they or C are tiny.
+
+    The objective is then nearly constant, and a small gap says little about the labels.
+    """
+    row_size = np.sqrt(matrix.moments(team)[1].mean())
+    features = result.weights.reshape(len(spread), -1, matrix.n_columns + 1)[..., :-1]
+    reach = np.sqrt(np.einsum("pcj,pcj->p", features, features)) * row_size / (spread + 1e-300)
+    tols = np.maximum(settings.tol * reach**3, 1e-12)
+    weak = result.converged & (reach < 0.3) & (result.gap > tols)
+    if weak.any():
+        limit = min(settings.max_iter, int(result.n_iter.max()) + 20)
+        finer = settings._replace(tol=float(tols[weak].min()), max_iter=limit)
+        finish(result._replace(converged=~weak), finer, team, resume)
+    return result
 
 
 def finish(result: Result, settings: Settings, team: Team, resume: Resume) -> Result:
@@ -97,7 +127,11 @@ def finish(result: Result, settings: Settings, team: Team, resume: Resume) -> Re
             result.weights[rest], None if result.alpha is None else result.alpha[rest], far
         )
         more = resume(rest, start, settings._replace(max_iter=budget))
-        result.weights[rest], result.gap[rest] = more.weights, more.gap
+        # From a near start Newton's method cannot end worse, so the old bound still holds.
+        result.weights[rest], result.gap[rest] = (
+            more.weights,
+            more.gap if far else np.minimum(result.gap[rest], more.gap),
+        )
         result.n_iter[rest] += more.n_iter
         result.converged[rest] = more.converged
         if result.alpha is not None and more.alpha is not None:

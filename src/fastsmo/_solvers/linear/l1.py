@@ -1,12 +1,13 @@
 """The L1 penalty with the squared hinge, by proximal Newton steps on a working set of columns."""
 
 import numpy as np
+import scipy.sparse as sp
 
 from fastsmo._runtime.team import Team
 from fastsmo._runtime.threads import one_blas_thread, spread
 from fastsmo._solvers.cholesky import factorize
 from fastsmo._solvers.linear.driver import Settings
-from fastsmo._solvers.linear.lasso import sweep_lasso
+from fastsmo._solvers.linear.lasso import sweep_factor, sweep_hessian
 from fastsmo._solvers.linear.local_rows import LocalRows
 from fastsmo._solvers.linear.newton import ROUNDING
 from fastsmo._solvers.linear.problem import Problems, Result, Start
@@ -39,7 +40,7 @@ def _minimize(rows: LocalRows, w: Floats, settings: Settings) -> tuple[float, in
     target, cost = rows.problems.target[0], rows.problems.cost[0]
     rows.place(ONLY, w[None])
     loss = float(state.advance(ONLY, np.zeros(1), HALF)[0, 0])
-    n_iter, stuck = 0, False
+    n_iter, n_crawls, stuck = 0, 0, False
     while True:
         alpha = cost * state.pull[0]
         gradient = -matrix.combine(alpha[None], team)[0]
@@ -58,14 +59,28 @@ def _minimize(rows: LocalRows, w: Floats, settings: Settings) -> tuple[float, in
             return max(gap, 0.0) * bool(objective), n_iter, met or (stuck and gap < 1e-7)
         n_iter += 1
 
-        columns = _working_set(w, violation)
-        H = matrix.outer(2 * rows.band_costs(ONLY), team, columns)[0]
-        H = np.triu(H) + np.triu(H, 1).T
-        # Damping keeps rounding from drifting along flat directions; it fades if steps are many.
-        H[np.diag_indices_from(H)] *= 1 + max(1e-8 * 0.5 ** max(0, n_iter - 10), 1e-14)
-        H[np.diag_indices_from(H)] += 1e-30
-        old, goal = w[columns], 0.03 * min(float(violation.max()), 1.0)
-        new = _solve_lasso(H, gradient[columns], old.copy(), goal, team)
+        costs = 2 * rows.band_costs(0)
+        # A Hessian pays when it is smaller than the rows it sums, or descent needs its help.
+        size = min(len(w), max(100, 2 * int(np.count_nonzero(w))))
+        n_values = np.count_nonzero(costs != 0) * min(size, matrix.n_values / matrix.n_rows)
+        by_hessian = size <= LARGEST_SET and (
+            size <= 200 or size * size < 2 * n_values or n_crawls > 8
+        )
+        columns = _working_set(w, violation, size)
+        old, goal = w[columns], 0.05 * min(float(violation.max()), 10.0)
+        new = old.copy()
+        if by_hessian:
+            H = matrix.outer(costs[None], team, columns)[0]
+            H = np.triu(H) + np.triu(H, 1).T
+            # Damping keeps rounding from drifting along flat directions; it fades in long fits.
+            H[np.diag_indices_from(H)] *= 1 + max(1e-8 * 0.5 ** max(0, n_iter - 10), 1e-14)
+            H[np.diag_indices_from(H)] += 1e-30
+            _solve_lasso(H, gradient[columns], new, goal, team)
+        else:
+            factor, patience = _hessian_factor(matrix, costs, columns), 50 + 5 * n_iter
+            n_crawls += (
+                sweep_factor(factor, gradient[columns], new, goal, patience, team) > 30 * goal
+            )
 
         direction = np.zeros(len(w))
         direction[columns] = new - old
@@ -82,22 +97,36 @@ def _minimize(rows: LocalRows, w: Floats, settings: Settings) -> tuple[float, in
         stuck = step < 1e-30 or np.abs(new - old).max() <= 1e-15 * np.abs(old).max()
 
 
-def _working_set(w: Floats, violation: Floats) -> Ints:
-    """The columns in use and the worst violators, or the worst of both if they are too many."""
-    used = w != 0
-    wanted = np.flatnonzero(used | (violation > 0))
-    size = max(100, 2 * int(used.sum()))
-    need = violation[wanted] + (
-        np.where(used[wanted], np.inf, 0) if size < 1.8 * LARGEST_SET else 0
-    )
-    return np.sort(wanted[np.argsort(-need, kind="stable")[: min(size, LARGEST_SET)]])
+def _working_set(w: Floats, violation: Floats, size: int) -> Ints:
+    """The columns in use, and the worst violators among the others."""
+    need = np.where(w == 0, violation, np.inf)
+    wanted = np.flatnonzero(need > 0)
+    return np.sort(wanted[np.argsort(-need[wanted], kind="stable")[:size]])
 
 
-def _solve_lasso(H: Floats, gradient: Floats, w: Floats, goal: float, team: Team) -> Floats:
+def _hessian_factor(matrix: Matrix, costs: Floats, columns: Ints) -> Matrix:
+    """F with F @ F.T the Hessian on these columns: one line per column, over the band's rows."""
+    rows = np.flatnonzero(costs)
+    roots, features = np.sqrt(costs[rows]), columns[columns < matrix.n_columns]
+    has_bias = len(features) < len(columns)
+    if not matrix.is_sparse:
+        factor = np.full((len(columns), len(rows)), matrix.bias)
+        factor[: len(features)] = matrix.X[np.ix_(rows, features)].T
+        return Matrix(np.multiply(factor, roots, out=factor))
+    parts = [
+        matrix.X[rows][:, features].T.tocsr(),
+        sp.csr_array(np.full((1, len(rows)), matrix.bias)),
+    ]
+    lines = sp.vstack(parts[: 1 + has_bias], format="csr", dtype=np.float64)
+    lines.data *= roots[lines.indices]
+    return Matrix(lines)
+
+
+def _solve_lasso(H: Floats, gradient: Floats, w: Floats, goal: float, team: Team) -> None:
     """Coordinate descent finds the signs; where it crawls, a linear solve finds the sizes."""
     for _ in range(100):
         team.check_in()
-        if sweep_lasso(H, gradient, w, goal, 20 + len(w) // 20) <= goal:
+        if sweep_hessian(H, gradient, w, goal, 20 + len(w) // 20) <= goal:
             break
         for _ in range(10):
             if not len(used := w.nonzero()[0]):
@@ -112,4 +141,3 @@ def _solve_lasso(H: Floats, gradient: Floats, w: Floats, goal: float, team: Team
             gradient += move @ H[used]
             if crossing[first] == 1:
                 break
-    return w

@@ -1,3 +1,10 @@
+from fastsmo._runtime.team import Team
+from fastsmo._solvers.matrix import Matrix
 from fastsmo._types import Floats
 
-def sweep_lasso(H: Floats, gradient: Floats, w: Floats, goal: float, max_sweeps: int) -> float: ...
+def sweep_hessian(
+    H: Floats, gradient: Floats, w: Floats, goal: float, max_sweeps: int
+) -> float: ...
+def sweep_factor(
+    F: Matrix, gradient: Floats, w: Floats, goal: float, max_sweeps: int, team: Team
+) -> float: ...

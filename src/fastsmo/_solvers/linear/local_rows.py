@@ -82,9 +82,8 @@ class LocalRows:
         scores *= costs
         return self.matrix.combine(scores, self.team)
 
-    def recenter(self, live: Ints, steps: Floats, widths: Floats, chosen: Mask) -> float:
+    def recenter(self, live: Ints, steps: Floats, widths: Floats, chosen: Mask) -> None:
         self.state.recenter(live, steps, widths, chosen)
-        return 0.5
 
     def band_costs(self, lines: Ints | int) -> Floats:
         """The cost of each row where the smoothed loss is curved, and 0 for the others."""

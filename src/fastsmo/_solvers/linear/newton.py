@@ -1,8 +1,9 @@
 """Newton's method on a smoothed loss, for several L2-penalised problems side by side.
 
-A kink in the loss is replaced by a quadratic band, which narrows as the iterate settles. Each
-iterate also defines a feasible dual point, so the method stops on a true duality gap: the
-rows' share, which is the price of smoothing, plus half the squared gradient.
+A kink in the loss is replaced by a quadratic band, which is recentered and narrowed each time
+the iterate settles: this is the proximal point method on the dual. Each iterate also defines a
+feasible dual point, so the method stops on a true duality gap: the rows' share, which is the
+price of smoothing, plus half the squared gradient.
 
 The rows are only ever seen through `RowSums`, so they may as well live on a cluster.
 """
@@ -45,9 +46,8 @@ class RowSums(Protocol):
     def curvature(self, live: Ints) -> tuple[Floats, Callable[[Floats], Floats]]:
         """The Hessians' diagonals, and their products with a vector each."""
 
-    def recenter(self, live: Ints, steps: Floats, widths: Floats, chosen: Mask) -> float:
-        """Center the bands on the dual point `steps` along the last line, if the rows can remember it, and return
-        the factor to narrow them by. That is a proximal step, which needs less narrowing."""
+    def recenter(self, live: Ints, steps: Floats, widths: Floats, chosen: Mask) -> None:
+        """Center the chosen problems' bands on their dual point `steps` along the last line."""
 
 
 def minimize(
@@ -66,7 +66,7 @@ def minimize(
     """
     k = len(W)
     result = Result(W, np.full(k, np.inf), np.zeros(k, np.int64), np.zeros(k, bool))
-    all_widths, narrowest = widths, 1e-9 * widths
+    all_widths, narrowest = widths, 1e-9 * np.minimum(widths, 1.0)
     least, bound = np.full(k, np.inf), np.zeros(k)  # the best objective and dual value so far
     idle, crawling, estimate = np.zeros(k), np.zeros(k), np.full(k, np.inf)
     patience = np.full(
@@ -113,15 +113,18 @@ def minimize(
         W = W + steps[:, None] * D
 
         estimate[live] = np.minimum(estimate[live], (row_gap + descent) / objective)
-        crawling[live] = (crawling[live] + 1) * (steps < 0.3)
-        settled = (row_gap > 0.6 * tol * objective) & (row_gap > descent) & (steps > 0.8)
+        # The smoothed objective sets the scale of rounding; the length of a step below it is noise.
+        negligible = descent * steps <= 1e-15 * np.maximum(objective - row_gap, _inner(W, W))
+        lengths = np.where(negligible, 1.0, steps)
+        crawling[live] = (crawling[live] + 1) * (lengths < 0.3)
+        settled = (row_gap > 0.6 * tol * objective) & (row_gap > descent) & (lengths > 0.8)
         narrow = settled & (widths > narrowest[live])
-        idle[live] += ~narrow & (settled | (descent * steps <= 1e-14 * objective))
+        idle[live] += ~narrow & (settled | negligible)
         # Short steps mean that rows enter the band one by one; a wider one takes them together.
         widen = crawling[live] >= patience[live]
         if (chosen := settled | widen).any():
-            factor = rows.recenter(live, steps, widths, chosen)
-            narrowed = own_width + factor * (widths - own_width)
+            rows.recenter(live, steps, widths, chosen)
+            narrowed = (own_width + widths) / 2
             widths = np.where(widen, 8 * widths, np.where(narrow, narrowed, widths))
             crawling[live[widen]] = 0
             patience[live[widen]] += 0.5

@@ -24,6 +24,7 @@ def stream_rows(Matrix matrix not None, const int32_t[::1] labels, const double[
 
     `intercepts` holds the intercepts and their weighted sums; `scalars` the weights' scale,
     the sums' scale, and the steps so far. `sums` may be None; so may `seed`, for no shuffle.
+    Under a schedule that decays, steps are proximal: none takes its row past the margin.
     """
     cdef int64_t p, i, count = 0, k = positive.shape[0], length = matrix.rows_between_polls()
     cdef int64_t n_intercepts = intercepts.shape[1] * (intercepts.shape[0] == 2)
@@ -34,6 +35,8 @@ def stream_rows(Matrix matrix not None, const int32_t[::1] labels, const double[
     state.n_problems, state.labels, state.cost = k, &labels[0], &cost[0]
     for p in range(k):
         state.positive[p] = positive[p]
+    cdef const double[::1] squares = matrix.moments(team)[1]
+    state.squared_norms = &squares[0] if schedule[2] else NULL
     state.weights = &weights[0, 0]
     state.sums = NULL if sums is None else &sums[0, 0]
     state.intercepts, state.intercept_sums = &intercepts[0, 0], &intercepts[1, 0]
@@ -52,9 +55,9 @@ def stream_rows(Matrix matrix not None, const int32_t[::1] labels, const double[
         i = 0
         while i < count:
             table_for(False).stream(&matrix.rows, &state, order + i, min(length, count - i))
+            scalars[0], scalars[1], scalars[2] = state.scale, state.sum_scale, state.steps
             i += length
             team.poll()
-    scalars[0], scalars[1], scalars[2] = state.scale, state.sum_scale, state.steps
 
 
 def hinge_total(Matrix matrix not None, const int32_t[::1] labels, const double[::1] cost,
