@@ -2,6 +2,8 @@ headers = include_directories('_arithmetic')
 
 # The loops' small functions pass vectors around, and must melt into their callers.
 always_inline = '-DCYTHON_INLINE=inline __attribute__((always_inline))'
+# GCC would otherwise regroup chains of arithmetic that the source interleaves on purpose.
+as_written = cc.get_supported_arguments('-fno-tree-ter', '-fno-schedule-insns2')
 
 levels = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64'
@@ -18,7 +20,7 @@ foreach level, flags : levels
     py.extension_module(
       name, '_arithmetic/loops.pyx',
       cython_args: ['--module-name', f'fastsmo._arithmetic.@name@'],
-      c_args: flags + [f'-DREAL_BITS=@bits@', always_inline],
+      c_args: flags + as_written + [f'-DREAL_BITS=@bits@', always_inline],
       include_directories: headers,
       limited_api: '3.11', install: true, subdir: 'fastsmo/_arithmetic',
     )

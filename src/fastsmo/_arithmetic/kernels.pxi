@@ -6,7 +6,7 @@
 # batches, threads and the cache.
 
 cdef enum:
-    BATCH = 30                   # a multiple of every TILE_ROWS
+    BATCH = 30                   # even, and a multiple of every TILE_ROWS
     DEPTH = 1024                 # lines of a panel used at a time, so that they stay in L2
     STRIP = 32                   # columns transposed at a time
     FAR = 10000                  # half norms beyond which |x|^2 + |z|^2 - 2 x.z loses digits
@@ -61,6 +61,8 @@ cdef void pack_panel(const Kernel* kernel, Panel* panel) noexcept nogil:
             half_norms[lane] = <real>panel.side.half_norms[panel.ids[lane]]
     if panel.slots != NULL:
         pack_sparse(kernel.scale, panel, half_norms + WIDTH)
+    elif panel.side.rows.columns != NULL:
+        scatter(kernel.scale, panel, NULL, panel.side.rows.n_columns, half_norms + WIDTH)
     else:
         pack_dense(kernel.scale, kernel.center, panel, half_norms + WIDTH)
 
@@ -89,7 +91,6 @@ cdef inline void pack_sparse(double scale, const Panel* panel, real* lines) noex
     cdef Row row
     cdef int64_t lane, k, column
     cdef int32_t used = 1, slot
-    cdef int v
     for lane in range(panel.count):
         row = row_of(&panel.side.rows, panel.ids[lane])
         for k in range(row.count):
@@ -97,14 +98,22 @@ cdef inline void pack_sparse(double scale, const Panel* panel, real* lines) noex
             slot = slots[column]
             slots[column] = slot + used * (slot == 0)
             used += slot == 0
-    for k in range(used):
-        for v in range(4):
-            (<vec*>lines)[4 * k + v] = splat(0)
+    scatter(scale, panel, slots, used, lines)
+
+
+cdef inline void scatter(double scale, const Panel* panel, const int32_t* slots, int64_t n_lines,
+                         real* lines) noexcept nogil:
+    """Write sparse rows onto lines of zeros; without `slots`, each column has its own."""
+    cdef Row row
+    cdef int64_t lane, k, line
+    memset(lines, 0, n_lines * WIDTH * sizeof(real))
     for lane in range(panel.count):
+        if lane + 4 < panel.count:
+            prefetch_row(&panel.side.rows, panel.ids[lane + 4])
         row = row_of(&panel.side.rows, panel.ids[lane])
         for k in range(row.count):
-            lines[<int64_t>slots[stored_column(row, k)] * WIDTH + lane] = (
-                <real>(value_at(row, k) * scale))
+            line = stored_column(row, k) if slots == NULL else slots[stored_column(row, k)]
+            lines[line * WIDTH + lane] = <real>(value_at(row, k) * scale)
 
 
 cdef void release_panel(Panel* panel) noexcept nogil:
@@ -134,26 +143,40 @@ cdef inline void dense_products(const Sources* sources, int64_t first, int64_t c
         begin += DEPTH
 
 
-cdef inline void sparse_products(const Sources* sources, int64_t first, int64_t count,
+cdef inline void add_term(const Sources* sources, int64_t k, const real* lines,
+                          const int32_t* slots, vec* total) noexcept nogil:
+    cdef int64_t slot = sources.columns[k] if slots == NULL else slots[sources.columns[k]]
+    cdef const vec* line = <const vec*>lines + 4 * slot
+    cdef vec x = splat((<const real*>sources.values)[k])
+    cdef int v
+    for v in range(4):
+        total[v] = total[v] + x * line[v]
+
+
+cdef inline void sparse_products(const Sources* listed, int64_t first, int64_t count,
                                  const real* lines, const int32_t* slots,
                                  vec* out) noexcept nogil:
-    cdef const real* values = <const real*>sources.values
-    cdef const int32_t* columns = sources.columns
+    """Two sources at a time, since each one's sums are a chain that the other can overlap."""
+    cdef Sources sources = listed[0]
     cdef const int64_t* starts = sources.starts + first
-    cdef vec total[4]
-    cdef const vec* line
-    cdef int64_t s, k, slot
+    cdef vec total[8]
+    cdef int64_t k, begin, middle, end, shared, s = 0
     cdef int v
-    for s in range(count):
-        for v in range(4):
+    while s < count:
+        begin, middle, end = starts[s], starts[s + 1], starts[min(s + 2, count)]
+        shared = min(middle - begin, end - middle)
+        for v in range(8):
             total[v] = splat(0)
-        for k in range(starts[s], starts[s + 1]):
-            slot = columns[k] if slots == NULL else slots[columns[k]]
-            line = <const vec*>(lines + slot * WIDTH)
-            for v in range(4):
-                total[v] = total[v] + splat(values[k]) * line[v]
-        for v in range(4):
+        for k in range(shared):
+            add_term(&sources, begin + k, lines, slots, total)
+            add_term(&sources, middle + k, lines, slots, total + 4)
+        for k in range(begin + shared, middle):
+            add_term(&sources, k, lines, slots, total)
+        for k in range(middle + shared, end):
+            add_term(&sources, k, lines, slots, total + 4)
+        for v in range(8):
             out[4 * s + v] = total[v]
+        s += 2
 
 
 cdef inline void look_up(const Sources* sources, int64_t first, int64_t count, const Panel* panel,
@@ -185,6 +208,7 @@ cdef inline void apply_rbf(const Kernel* kernel, const Sources* sources, int64_t
     cdef const double* half_norms = sources.side.half_norms
     cdef const int64_t* ids = sources.ids + first
     cdef vec targets[4]
+    cdef vec exponents[4]
     cdef vec source
     cdef double farthest
     cdef int64_t s
@@ -195,12 +219,12 @@ cdef inline void apply_rbf(const Kernel* kernel, const Sources* sources, int64_t
     for s in range(count):
         if not SINGLE and farthest + half_norms[ids[s]] > FAR:
             repair_distances(kernel, sources, first + s, panel, <real*>(values + 4 * s))
-            for v in range(4):
-                values[4 * s + v] = power_of_two(values[4 * s + v])
+            powers_of_two(values + 4 * s, values + 4 * s)
         else:
             source = splat(<real>half_norms[ids[s]])
             for v in range(4):
-                values[4 * s + v] = power_of_two(values[4 * s + v] - (targets[v] + source))
+                exponents[v] = values[4 * s + v] - (targets[v] + source)
+            powers_of_two(exponents, values + 4 * s)
 
 
 cdef inline void apply_poly(const Kernel* kernel, int64_t count, vec* values) noexcept nogil:
@@ -232,12 +256,16 @@ cdef inline void apply_poly(const Kernel* kernel, int64_t count, vec* values) no
 
 cdef inline void apply_sigmoid(const Kernel* kernel, int64_t count, vec* values) noexcept nogil:
     cdef vec coef0 = splat(<real>kernel.coef0)
-    cdef vec decay
-    cdef int64_t k
-    for k in range(4 * count):
+    cdef vec decay[4]
+    cdef int64_t s
+    cdef int v
+    for s in range(count):
         # tanh(u) = (1 - e) / (1 + e) with e = exp(-2 u); it is -1 to the last bit below -20.
-        decay = power_of_two(vmax(values[k] + coef0, splat(-20)) * splat(-2.8853900817779268))
-        values[k] = (splat(1) - decay) / (splat(1) + decay)
+        for v in range(4):
+            decay[v] = vmax(values[4 * s + v] + coef0, splat(-20)) * splat(-2.8853900817779268)
+        powers_of_two(decay, decay)
+        for v in range(4):
+            values[4 * s + v] = (splat(1) - decay[v]) / (splat(1) + decay[v])
 
 
 cdef inline void add_lines(void** rows, const double* weights, int64_t count, int64_t offset,
@@ -268,8 +296,8 @@ cdef void add_weighted(void** rows, const double* weights, int64_t count, int64_
         s += 8
 
 
-cdef inline void drain(const Sink* sink, int64_t first, int64_t count,
-                       void** rows) noexcept nogil:
+cdef inline void drain(const Sink* sink, int64_t first, int64_t count, void** rows,
+                       double* sums) noexcept nogil:
     cdef int64_t s, k
     cdef int v
     if sink.rows != NULL:
@@ -277,7 +305,7 @@ cdef inline void drain(const Sink* sink, int64_t first, int64_t count,
             for v in range(4):
                 (<vec*>(<real*>sink.rows[first + s] + sink.offset))[v] = (<vec*>rows[s])[v]
     elif sink.starts == NULL:
-        add_lines(rows, sink.weights + first, count, 0, sink.sums)
+        add_lines(rows, sink.weights + first, count, 0, sums)
     else:
         for s in range(count):
             for k in range(sink.starts[first + s], sink.starts[first + s + 1]):
@@ -292,6 +320,11 @@ cdef void evaluate(const Kernel* kernel, const Sources* sources, const Panel* pa
     cdef const real* lines = <const real*>panel.values + WIDTH
     cdef void* rows[BATCH]
     cdef int64_t s, count, first = 0
+    # One output's sums are kept apart meanwhile: a neighbouring panel's share their cache lines.
+    cdef double* sums = <double*>(values + 4 * BATCH)
+    cdef bint summing = sink.rows == NULL and sink.starts == NULL
+    if summing:
+        memcpy(sums, sink.sums, WIDTH * sizeof(double))
     for s in range(BATCH):
         rows[s] = values + 4 * s
     while first < sources.count:
@@ -312,5 +345,7 @@ cdef void evaluate(const Kernel* kernel, const Sources* sources, const Panel* pa
             apply_poly(kernel, count, values)
         elif kernel.kind == SIGMOID:
             apply_sigmoid(kernel, count, values)
-        drain(sink, first, count, rows)
+        drain(sink, first, count, rows, sums)
         first += BATCH
+    if summing:
+        memcpy(sink.sums, sums, WIDTH * sizeof(double))

@@ -35,7 +35,7 @@ cdef struct Panel:               # `width` target rows, transposed: one row per 
     const int64_t* ids
     int64_t count
     void* values                 # real: a line of half norms, then a line per column
-    int32_t* slots               # sparse targets: each column's line; 0 is a line of zeros
+    int32_t* slots               # wide sparse targets: each column's line; 0 is a line of zeros
 
 cdef struct Sources:             # rows in working precision, to be run against panels
     const Side* side

@@ -87,10 +87,23 @@ PRIMITIVE dvec first_doubles(const double *x, int n) { return _mm512_maskz_loadu
 PRIMITIVE dvec first_floats(const float *x, int n) { return _mm512_cvtps_pd(_mm256_maskz_loadu_ps((1 << n) - 1, x)); }
 #else
 #define ROUNDER ((real)((word)3 << (MANTISSA_BITS - 1))) /* adding it leaves an integer in the low bits */
-PRIMITIVE real largest_lane(vec x) { real top = x[0]; EACH(LANES) top = x[i] > top ? x[i] : top; return top; }
-PRIMITIVE double lane_sum(dvec x) { double sum = 0; EACH(DOUBLE_LANES / 2) sum += x[i] + x[i + DOUBLE_LANES / 2]; return sum; }
-PRIMITIVE vec nearest_integer(vec x) { return (x + ROUNDER) - ROUNDER; }
 PRIMITIVE vec times_power_of_two(vec x, vec n) { return (vec)((wordvec)x + ((wordvec)(n + ROUNDER) << MANTISSA_BITS)); }
+#endif
+
+#if VECTOR_BYTES == 32
+PRIMITIVE real largest_lane(vec x) {
+    x = vmax(x, (vec)_mm256_permute2f128_ps((__m256)x, (__m256)x, 1));
+    x = vmax(x, (vec)_mm256_permute_pd((__m256d)x, 5));
+    return REAL_BITS == 64 ? x[0] : vmax(x, (vec)_mm256_permute_ps((__m256)x, 1))[0];
+}
+PRIMITIVE vec nearest_integer(vec x) { return REAL_OP(round)(x, 8); }
+PRIMITIVE double lane_sum(dvec x) { __m128d half = _mm256_castpd256_pd128(x) + _mm256_extractf128_pd(x, 1); return half[0] + half[1]; }
+PRIMITIVE dvec first_doubles(const double *x, int n) { return _mm256_maskload_pd(x, (__m256i){0, 1, 2, 3} < n); }
+PRIMITIVE dvec first_floats(const float *x, int n) { return _mm256_cvtps_pd(_mm_maskload_ps(x, (__m128i)((__v4si){0, 1, 2, 3} < n))); }
+#elif VECTOR_BYTES == 16
+PRIMITIVE real largest_lane(vec x) { real top = x[0]; EACH(LANES) top = x[i] > top ? x[i] : top; return top; }
+PRIMITIVE vec nearest_integer(vec x) { return (x + ROUNDER) - ROUNDER; }
+PRIMITIVE double lane_sum(dvec x) { return x[0] + x[1]; }
 PRIMITIVE dvec first_doubles(const double *x, int n) { dvec v = {0}; EACH(DOUBLE_LANES) v[i] = i < n ? x[i] : 0; return v; }
 PRIMITIVE dvec first_floats(const float *x, int n) { dvec v = {0}; EACH(DOUBLE_LANES) v[i] = i < n ? x[i] : 0; return v; }
 #endif

@@ -41,32 +41,46 @@ cdef inline dvec doubles_at(const void* values, bint single, int64_t k) noexcept
     return (<const dvec*>(<const double*>values + k))[0]
 
 
-cdef inline vec power_of_two(vec x) noexcept nogil:
-    """2 ** x to rounding error; tiny results are held above the slow subnormal range."""
-    x = vmax(x, splat(-100 if SINGLE else -700))
-    cdef vec n = nearest_integer(x)
-    cdef vec r = x - n
-    cdef vec p
+cdef inline void horner_step(vec* p, const vec* r, double coefficient) noexcept nogil:
+    cdef int v
+    for v in range(4):
+        p[v] = p[v] * r[v] + splat(<real>coefficient)
+
+
+cdef inline void powers_of_two(const vec* x, vec* out) noexcept nogil:
+    """2 ** x for four vectors, to rounding error; tiny results are held above the slow subnormal
+    range. They advance in step, since one alone would leave the processor waiting on it."""
+    cdef vec n[4]
+    cdef vec r[4]
+    cdef vec p[4]
+    cdef int v
+    for v in range(4):
+        r[v] = vmax(x[v], splat(-100 if SINGLE else -700))
+    for v in range(4):
+        n[v] = nearest_integer(r[v])
+    for v in range(4):
+        r[v] = r[v] - n[v]
+        p[v] = splat(1.326470841e-03 if SINGLE else 4.43477101866438091e-10)
     # Polynomials fitted to 2 ** r on [-1/2, 1/2], and exact at 0.
     if SINGLE:
-        p = splat(1.326470841e-03)
-        p = p * r + splat(9.671513926e-03)
-        p = p * r + splat(5.550733806e-02)
-        p = p * r + splat(2.402224206e-01)
-        p = p * r + splat(6.931469776e-01)
+        horner_step(p, r, 9.671513926e-03)
+        horner_step(p, r, 5.550733806e-02)
+        horner_step(p, r, 2.402224206e-01)
+        horner_step(p, r, 6.931469776e-01)
     else:
-        p = splat(4.43477101866438091e-10)
-        p = p * r + splat(7.07378335705033724e-09)
-        p = p * r + splat(1.01781995772728556e-07)
-        p = p * r + splat(1.32154352815211621e-06)
-        p = p * r + splat(1.52527334931037344e-05)
-        p = p * r + splat(1.54035304571141052e-04)
-        p = p * r + splat(1.33335581467746594e-03)
-        p = p * r + splat(9.61812910759411721e-03)
-        p = p * r + splat(5.55041086648200843e-02)
-        p = p * r + splat(2.40226506959101305e-01)
-        p = p * r + splat(6.93147180559945286e-01)
-    return times_power_of_two(p * r + splat(1), n)
+        horner_step(p, r, 7.07378335705033724e-09)
+        horner_step(p, r, 1.01781995772728556e-07)
+        horner_step(p, r, 1.32154352815211621e-06)
+        horner_step(p, r, 1.52527334931037344e-05)
+        horner_step(p, r, 1.54035304571141052e-04)
+        horner_step(p, r, 1.33335581467746594e-03)
+        horner_step(p, r, 9.61812910759411721e-03)
+        horner_step(p, r, 5.55041086648200843e-02)
+        horner_step(p, r, 2.40226506959101305e-01)
+        horner_step(p, r, 6.93147180559945286e-01)
+    horner_step(p, r, 1)
+    for v in range(4):
+        out[v] = times_power_of_two(p[v], n[v])
 
 
 cdef inline void multiply_tile(

@@ -66,23 +66,56 @@ cdef class Level:
     cdef inline double gap(self) noexcept nogil:
         return max(self.top[0][0] + self.top[0][1], self.top[1][0] + self.top[1][1])
 
-    cdef int64_t mark_movable(self, const Table* table, double reach) noexcept nogil:
-        """Mark the rows with a variable that could violate against a partner `reach` of the
-        way from the middle of its group's gap to the far end. Return how many they are."""
-        cdef int64_t run, side, begin, group, i, count = 0
-        cdef double half_gap
+    cdef int64_t mark_within(self, const Table* table, const double* middles,
+                             double distance) noexcept nogil:
+        """Mark only the rows with a variable that would violate if its group's gains met
+        `distance` to either side of `middles`. Return how many they are."""
+        cdef int64_t run, side, begin, i, count = 0
+        memset(self.marks, 0, self.n_rows)
         for run in range(self.n_runs()):
-            begin, group = self.run_start(run), self.group_of(run)
-            half_gap = 0.5 * max(self.gap(), 0)
+            begin = self.run_start(run)
             for side in range(2):
                 table.mark_above(
                     self.scores + self.row(begin), (self.fall if side else self.rise) + begin,
                     2 * side - 1, self.run_start(run + 1) - begin,
-                    self.middle(group) * (1 - 2 * side) - reach * half_gap,
+                    middles[self.group_of(run)] * (1 - 2 * side) - distance,
                     self.marks + self.row(begin))
         for i in range(self.n_rows):
             count += self.marks[i]
         return count
+
+    cdef int64_t mark_nearest(self, const Table* table, const double* middles, double near,
+                              int64_t most) noexcept nogil:
+        """`mark_within` the distance, beyond `near`, that takes in nearly `most` rows."""
+        cdef double far = INFINITY, distance
+        cdef int64_t count
+        for _ in range(16):
+            distance = min(4 * near, 0.5 * (near + far))
+            count = self.mark_within(table, middles, distance)
+            if 0.8 * most <= count <= most:
+                return count
+            near, far = (distance, far) if count < most else (near, distance)
+        return self.mark_within(table, middles, near)
+
+    cdef int64_t count_violators(self, const Table* table) noexcept nogil:
+        cdef double[2] middles = [self.middle(0), self.middle(1)]
+        cdef int64_t count = self.mark_within(table, middles, 0)
+        memset(self.marks, 0, self.n_rows)
+        return count
+
+    cdef int64_t mark_sample(self, int64_t spacing) noexcept nogil:
+        """Mark one row of each `spacing`; the jitter keeps periodic rows from biasing them."""
+        cdef int64_t k, count = self.n_rows // spacing
+        for k in range(count):
+            self.marks[k * spacing + (k * 40503 & 65535) * spacing // 65536] = 1
+        return count
+
+    cdef bint is_at_zero(self) noexcept nogil:
+        cdef int64_t v
+        for v in range(self.n_variables):
+            if self.alpha[v] != 0:
+                return False
+        return True
 
     cdef inline double middle(self, int64_t group) noexcept nogil:
         """The gain that a group's free variables are converging on."""

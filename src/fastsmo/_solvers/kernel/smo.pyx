@@ -11,6 +11,7 @@ that matter fit in memory, they are cached instead.
 cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint8_t
+from libc.stdlib cimport qsort
 from libc.string cimport memcpy, memset
 
 from fastsmo._arithmetic.table cimport MAX_BLOCK, MAX_FREE, Block, Table
@@ -24,12 +25,13 @@ include "level.pxi"
 cdef enum:
     SMALLEST_SET = 128
     LARGEST_SET = 1024
+    SCOUTED = 4000               # rows, above which a cold start begins on a sample
     ROUND_STEPS = 200000         # about 50 ms, between two chances to interrupt
 
 # Times are flat around these values, on all kinds of data that were tried.
 cdef double SET_SHARE = 0.15     # a working set is solved to this share of the gap,
 cdef double NEST_SHARE = 0.1     # and a nested level to this one
-cdef double REACH = 0.6          # see Level.mark_movable
+cdef double REACH = 0.3          # rows this share of the gap from violating count as movable
 cdef double DEAR_CYCLES = 160    # per panel row: what makes kernel values worth caching
 
 
@@ -63,6 +65,7 @@ cdef class Smo:
     cdef void** rows
     cdef void** new_rows
     cdef double* moves
+    cdef double inner_middles[2]  # where the last nested level's gains met
     cdef int64_t n_buckets
     cdef double* best            # (run, side, bucket)
     cdef int64_t* where
@@ -159,13 +162,10 @@ cdef class Smo:
             with nogil:
                 if packed:
                     self.tiles.pack(&level.targets)
-                # Packing long sparse rows costs as much as a hundred kernel rows, so a small
-                # problem on text, where most rows end as support vectors, takes all at once.
-                if (level.cached and self.tiles.panel_bytes > 1 << 19 and packed == 0
-                        and self.cache.capacity == level.n_rows <= MAX_BLOCK):
-                    for k in range(level.n_rows):
-                        self.keys[k] = k
-                    self.fetch_rows(level, self.keys, level.n_rows)
+                # Half of a small matrix costs less than its tiles and rows would, all the more
+                # where each fetch must pack long sparse rows anew.
+                if level.n_rows <= (MAX_BLOCK if packed == 0 else LARGEST_SET):
+                    self.fetch_all(level)
                 self.improve(level, goal)
         finally:
             self.spare_bytes += packed
@@ -173,8 +173,11 @@ cdef class Smo:
 
     cdef int improve(self, Level level, double goal) except -1 nogil:
         cdef double gap
-        cdef int64_t before, movable
+        cdef int64_t before
+        cdef bint undecided = True
         self.n_members = 0
+        if self.shrinking and not level.cached and level.n_rows > SCOUTED and level.is_at_zero():
+            self.scout(level, goal)
         while True:
             gap = self.survey(level)
             if self.steps:
@@ -187,18 +190,13 @@ cdef class Smo:
                     and level.is_root and 5 * level.count_free() > level.n_rows):
                 with gil:
                     self.start_caching(level, level.count_free())
+            if level.cached and undecided and 12 * self.cache.n_claimed > level.n_rows:
+                undecided = False
+                if level.count_violators(self.table) > 0.7 * level.n_rows:
+                    self.fetch_all(level)  # most rows will be support vectors
             before = self.steps
-            movable = level.n_rows
-            if self.shrinking and not level.cached and level.n_rows > 4 * self.size:
-                movable = level.mark_movable(self.table, REACH)
-                if 2 * movable >= level.n_rows:
-                    memset(level.marks, 0, level.n_rows)
-            if 2 * movable < level.n_rows:
-                with gil:
-                    self.nest(level, movable,
-                              NEST_SHARE * gap if NEST_SHARE * gap > 2 * goal else 0.9 * goal)
-                self.n_members = 0
-            else:
+            if not (self.shrinking and not level.cached and level.n_rows > 4 * self.size
+                    and self.shrink(level, gap, goal)):
                 self.choose(level)
                 if self.n_members == level.n_variables:
                     self.work_set(level, 0.99 * goal)
@@ -209,6 +207,38 @@ cdef class Smo:
                     self.size = min(self.largest_set, 2 * self.size)
             if self.steps == before:
                 return 0
+
+    cdef int scout(self, Level level, double goal) except -1 nogil:
+        """Many early moves are undone later, and each costs a kernel value per row. So make
+        them on a sample, and then on just the rows that violate the sample's solution."""
+        cdef double gap = self.survey(level)
+        if not gap >= goal:
+            return 0
+        with gil:
+            self.nest(level, level.mark_sample(4), max(NEST_SHARE * gap, goal))
+        cdef int64_t count = level.mark_within(self.table, self.inner_middles, 0)
+        if 0 < count < 0.6 * level.n_rows:
+            with gil:
+                self.nest(level, count, max(3 * NEST_SHARE * gap, goal))
+        memset(level.marks, 0, level.n_rows)
+        return 0
+
+    cdef int shrink(self, Level level, double gap, double goal) except -1 nogil:
+        """Solve the rows that can still move as a level of their own, if they are under half."""
+        cdef double[2] middles = [level.middle(0), level.middle(1)]
+        cdef double aim = NEST_SHARE * gap
+        cdef int64_t count = level.mark_within(self.table, middles, REACH * gap)
+        if 2 * count >= level.n_rows:
+            memset(level.marks, 0, level.n_rows)
+            return False
+        # Passing each improvement of a few rows on to all the others would be most of the work.
+        # With the next nearest rows for company, they can go much further in one visit.
+        if 8 * count < level.n_rows and aim > 2 * goal:
+            count = level.mark_nearest(self.table, middles, REACH * gap, level.n_rows // 4)
+            aim /= 100
+        with gil:
+            self.nest(level, count, aim if aim > 2 * goal else 0.9 * goal)
+        return True
 
     cdef double survey(self, Level level) noexcept nogil:
         """Find each bucket's worst violator, and from those the gap."""
@@ -265,10 +295,13 @@ cdef class Smo:
         cdef Block* block = &self.block
         cdef int64_t group, k, v, end = 0, count = 0
         cdef double middle
+        memcpy(self.keys, self.members, 8 * self.n_members)
+        if level.cached:  # cached rows are read much faster from left to right
+            qsort(self.keys, self.n_members, 8, compare)
         for group in range(2):
             middle = level.middle(group)
             for k in range(self.n_members):
-                v = self.members[k]
+                v = self.keys[k]
                 if (v >= level.split) == group:
                     self.placed[end], self.ids[end] = v, level.targets.ids[level.row(v)]
                     # Gains are taken about their middle, where float32 is most exact.
@@ -302,6 +335,8 @@ cdef class Smo:
     cdef int compute_tile(self, Level level) except -1 nogil:
         cdef int64_t k, count = 0, end = self.block.ends[1]
         cdef bint copying = level.cached and self.tiles.value_cycles > 2
+        cdef Copies copies = Copies(<const void**>self.new_rows, self.missing, &self.block,
+                                    self.tiles.single)
         # An odd number of cache lines keeps the rows from crowding into a few cache sets.
         cdef int64_t row_bytes = round_up(end * self.table.real_bytes, 128) + 64
         if end * row_bytes > self.tile_bytes:
@@ -312,26 +347,18 @@ cdef class Smo:
                 self.tile_bytes = k
         self.block.tile, self.block.stride = self.tile, row_bytes // self.table.real_bytes
         for k in range(end):
-            self.missing[k] = level.row(max(self.placed[k], 0))
-        for k in range(end):
-            if self.placed[k] >= 0 and not (copying and self.copy_cached(level, k)):
+            self.missing[k], copies.rows[k] = level.row(max(self.placed[k], 0)), NULL
+            if self.placed[k] >= 0 and copying:
+                copies.rows[k] = self.cache.peek(self.missing[k])
+            if self.placed[k] >= 0 and copies.rows[k] == NULL:
                 self.keys[count], self.rows[count] = self.ids[k], self.tile + k * row_bytes
                 count += 1
+        if count == self.n_members:
+            for k in range(end):
+                self.rows[k] = self.tile + k * row_bytes
+            return self.tiles.fill_square(Targets(self.ids, end, NULL), self.rows)
+        self.team.run(copy_job, &copies, end // COPIED_ROWS, 4.0 * (end - count) * end)
         return self.tiles.fill(Targets(self.ids, end, NULL), self.keys, count, self.rows)
-
-    cdef bint copy_cached(self, Level level, int64_t position) noexcept nogil:
-        """Fill one row of the tile from the cache, if it is there."""
-        cdef const char* row = self.cache.peek(level.row(self.placed[position]))
-        cdef char* line = self.tile + position * self.block.stride * self.table.real_bytes
-        cdef int64_t k
-        if row == NULL:
-            return False
-        for k in range(self.block.ends[1]):
-            if self.tiles.single:
-                (<float*>line)[k] = (<const float*>row)[self.missing[k]]
-            else:
-                (<double*>line)[k] = (<const double*>row)[self.missing[k]]
-        return True
 
     cdef int fetch_rows(self, Level level, const int64_t* keys, int64_t count) except -1 nogil:
         """Point `rows` at these rows of the level's kernel matrix, computing the missing ones."""
@@ -342,6 +369,14 @@ cdef class Smo:
             self.missing[k] = level.targets.ids[keys[self.missing[k]]]
         self.tiles.fill(level.targets, self.missing, n_missing, self.new_rows)
         self.cache.is_whole = True
+        return 0
+
+    cdef int fetch_all(self, Level level) except -1 nogil:
+        """If the whole matrix fits and most of it is missing, compute it at half price."""
+        if level.cached and self.cache.capacity == level.n_rows > 2 * self.cache.n_claimed:
+            self.cache.is_whole = False
+            self.tiles.fill_square(level.targets, self.cache.claim_all())
+            self.cache.is_whole = True
         return 0
 
     cdef int add_cached(self, Level level, int64_t count) except -1 nogil:
@@ -363,6 +398,8 @@ cdef class Smo:
         inner.allocate(n_movable, n_movable * (level.n_variables // level.n_rows), self.table.width)
         inner.gather(level)
         self.descend(inner, goal)
+        self.inner_middles = [inner.middle(0), inner.middle(1)]
+        self.n_members = 0
 
         cdef int64_t n_rest = level.n_rows - n_movable
         cdef int64_t* rest = <int64_t*>inner.scratch.take(8 * n_rest)
@@ -395,6 +432,10 @@ cdef class Smo:
                     level.scores[i] += sums[i - k]
             memset(level.marks, 0, level.n_rows)
         return 0
+
+
+cdef int compare(const void* a, const void* b) noexcept nogil:
+    return 1 if (<const int64_t*>a)[0] > (<const int64_t*>b)[0] else -1
 
 
 cdef void add_cached_job(void* smo, int64_t chunk, int64_t seat) noexcept nogil:

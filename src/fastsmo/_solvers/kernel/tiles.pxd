@@ -30,12 +30,14 @@ cdef class Tiles:
     cdef Sink sink
     cdef int64_t n_outputs
     cdef int64_t chunk_panels
+    cdef bint is_triangle        # each panel takes the sources up to its own last row
 
     cdef int pack(self, Targets* targets) except -1 nogil
     cdef int add(self, Targets targets, const int64_t* ids, const double* weights,
                  int64_t count, double* sums) except -1 nogil
     cdef int fill(self, Targets targets, const int64_t* ids, int64_t count,
                   void** rows) except -1 nogil
+    cdef int fill_square(self, Targets targets, void** rows) except -1 nogil
     cdef int pour(self, Targets targets, const int64_t* ids, int64_t count, Sink sink,
                   int64_t n_outputs) except -1 nogil
     cdef int share_panels(self, void (*job)(void*, int64_t, int64_t) noexcept nogil,

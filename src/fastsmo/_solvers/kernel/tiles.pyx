@@ -5,7 +5,7 @@ from libc.stdint cimport int32_t, int64_t
 import numpy as np
 
 from fastsmo._arithmetic.dispatch cimport table_for
-from fastsmo._arithmetic.table cimport PRECOMPUTED, Kernel, KernelKind, Panel, Sink, Table
+from fastsmo._arithmetic.table cimport PRECOMPUTED, Kernel, KernelKind, Panel, Sink, Sources, Table
 from fastsmo._runtime.scratch cimport Scratch, address, round_up
 from fastsmo._runtime.team cimport Team
 from fastsmo._solvers.matrix cimport Matrix
@@ -15,6 +15,7 @@ KINDS = ("linear", "poly", "rbf", "sigmoid", "precomputed")
 cdef enum:
     MAX_SOURCES = 8192           # converted at a time,
     MAX_SOURCE_VALUES = 1048576  # and their values, unless rows are very long
+    MIRROR_CYCLES = 4            # a value that takes longer is quicker to copy
 
 
 @cython.final
@@ -58,12 +59,15 @@ cdef class Tiles:
         self.value_cycles = (terms + 6) * 4 / self.width
 
         cdef int64_t seat, lines = right.n_columns
-        if right.is_sparse:
+        # Where a panel's rows use most of the columns, it is quicker to give every one a line.
+        cdef bint slotted = right.is_sparse and (
+            lines * right.n_rows > right.n_values * min(self.width, right.n_rows))
+        if slotted:
             lines = 1 + min(lines, right.n_values, self.width * right.longest_row)
         self.panel_bytes = (1 + lines) * self.width * real_bytes
         for seat in range(team.size):
             self.seats[seat].values = self.scratch.take(self.panel_bytes)
-            if right.is_sparse:
+            if slotted:
                 self.seats[seat].slots = <int32_t*>self.scratch.take(4 * right.n_columns, True)
 
     def times(self, target_ids, source_ids, weights):
@@ -127,6 +131,20 @@ cdef class Tiles:
         """rows[s] = K[ids[s], targets]; each row is padded to whole panels."""
         return self.pour(targets, ids, count, Sink(rows, 0, NULL, NULL, NULL, NULL), 0)
 
+    cdef int fill_square(self, Targets targets, void** rows) except -1 nogil:
+        """`fill` with the targets as sources. Dear values are computed on one side of the
+        diagonal, and are the same to the last bit on the other."""
+        if self.value_cycles < MIRROR_CYCLES:
+            return self.fill(targets, targets.ids, targets.count, rows)
+        self.is_triangle = True
+        try:
+            self.fill(targets, targets.ids, targets.count, rows)
+        finally:
+            self.is_triangle = False
+        self.sink.rows = rows
+        return self.team.run(mirror_job, <void*>self, round_up(targets.count, self.width)
+                             // self.width, 1.0 * targets.count * targets.count)
+
     cdef int pour(self, Targets targets, const int64_t* ids, int64_t count, Sink sink,
                   int64_t n_outputs) except -1 nogil:
         cdef int64_t first = 0
@@ -179,19 +197,39 @@ cdef void evaluate_job(void* tiles, int64_t chunk, int64_t seat) noexcept nogil:
     cdef const Table* table = (<Tiles>tiles).table
     cdef const Kernel* kernel = &(<Tiles>tiles).kernel
     cdef Sink sink = (<Tiles>tiles).sink
+    cdef Sources sources = (<Tiles>tiles).sources
     cdef int64_t index, size = (<Tiles>tiles).chunk_panels
     cdef Panel panel
     for index in range(chunk * size, (chunk + 1) * size):
         panel = (<Tiles>tiles).panel_at(index, seat)
         if panel.count <= 0:
             return
+        if (<Tiles>tiles).is_triangle:
+            sources.count = min((<Tiles>tiles).sources.count, panel.ids + panel.count - sources.ids)
+            if sources.count <= 0:
+                continue
         if (<Tiles>tiles).targets.panels == NULL:
             table.pack_panel(kernel, &panel)
         sink.offset = index * table.width
         if sink.rows == NULL:
             sink.sums = (<Tiles>tiles).sink.sums + sink.offset * (<Tiles>tiles).n_outputs
-        table.evaluate(kernel, &(<Tiles>tiles).sources, &panel, &sink)
+        table.evaluate(kernel, &sources, &panel, &sink)
         table.release_panel(&panel)
+
+
+cdef void mirror_job(void* tiles, int64_t chunk, int64_t seat) noexcept nogil:
+    """Complete a panel's worth of rows, left of the diagonal."""
+    cdef void** rows = (<Tiles>tiles).sink.rows
+    cdef int64_t s, t, width = (<Tiles>tiles).width, begin = chunk * width
+    cdef int64_t left, end = min(begin + width, (<Tiles>tiles).targets.count)
+    cdef bint single = (<Tiles>tiles).single
+    for left in range(0, begin, 8):
+        for s in range(begin, end):
+            for t in range(left, left + 8):
+                if single:
+                    (<float*>rows[s])[t] = (<float*>rows[t])[s]
+                else:
+                    (<double*>rows[s])[t] = (<double*>rows[t])[s]
 
 
 cdef Sink sink_for(weights, int64_t n_sources, int64_t n_outputs) except *:
