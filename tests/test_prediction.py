@@ -57,6 +57,22 @@ def test_a_rows_value_does_not_depend_on_its_batch(trained):
         assert_array_equal(outputs(model, queries[rows]), whole[rows])
 
 
+@pytest.mark.parametrize("model", [SVC(C=3000, gamma=1), OneClassSVM(tol=2e-5)], ids=repr)
+def test_labels_follow_the_values_right_up_to_the_boundary(model):
+    """These models' values need float64, though float32 settles most labels."""
+    X, y = blobs(1500)
+    model = clone(model).fit(X, y)
+    for_values, for_signs, _ = model._precision
+    assert for_values < for_signs
+    above = model.decision_function(X) > 0
+    inside, outside = X[above][:100], X[~above][:100]
+    for _ in range(30):
+        middle = (inside + outside) / 2
+        above = model.decision_function(middle) > 0
+        assert_array_equal(model.predict(middle) == 1, above)
+        inside[above], outside[~above] = middle[above], middle[~above]
+
+
 def test_more_values_than_are_held_at_once():
     X, y = blobs(200, k=40)
     model = SVC(**OVO).fit(X, y)

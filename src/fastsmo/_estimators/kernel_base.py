@@ -11,7 +11,7 @@ from fastsmo._estimators import parameters as rules
 from fastsmo._estimators.base import Estimator
 from fastsmo._estimators.inputs import as_public_csr, read_matrix, require_finite
 from fastsmo._estimators.kernel_data import call_kernel, is_built_in
-from fastsmo._formulations.expansion import Expansion
+from fastsmo._formulations.expansion import Expansion, Precision
 from fastsmo._runtime.team import Team
 from fastsmo._runtime.warn import warn
 from fastsmo._solvers.kernel.function import KernelFunction
@@ -140,14 +140,11 @@ class KernelEstimator(Estimator):
         if function.kind == "linear" and function.center is not None and function.center.any():
             intercept -= (expansion.primal_weights() * function.center).sum(axis=1)
         self.intercept_ = intercept * self._public_sign + 0.0
-        # Rows whose kernel values round by less than this are predicted in float32.
-        self._float32_limit = 0.0
+        precision = Precision()
         if len(support) > 64 and function.kind != "linear" and gram.rounding_range[0] < np.inf:
-            scale = solutions[0].scale if len(counts) == 1 else 1.0
-            self._float32_limit = min(
-                0.5 * self.tol * min(scale, 1.0) / expansion.float32_error(),
-                0.1 * gram.typical_value,
-            )
+            scale = min(solutions[0].scale, 1.0) if len(counts) == 1 else 1.0
+            precision = expansion.precision(0.5 * self.tol, scale, gram.typical_value)
+        self._precision = tuple(map(float, precision))  # a pickle names no private class
         self._report(solutions)
 
     def _report(self, solutions: Sequence[Solution]) -> None:
@@ -206,12 +203,13 @@ class KernelEstimator(Estimator):
             )
         return matrix
 
-    def _decide(self, X: Data, finish: Callable[[Floats], Any]) -> Any:
+    def _decide(self, X: Data, finish: Callable[[Floats], Any], signs_only: bool = False) -> Any:
         """Apply `finish` to the unnegated (row, output) decision values, a batch at a time."""
         matrix = self._read_queries(X)
-        parts = []
+        precision, parts = Precision(*self._precision), []
+        thresholds = -self._intercept_ if signs_only else None
         with self._team(matrix.n_rows) as team:
-            for values in self._expansion(team).batches(matrix, self._float32_limit):
+            for values in self._expansion(team).batches(matrix, precision, thresholds):
                 require_finite(self, matrix, values)
                 values += self._intercept_
                 parts.append(finish(values))

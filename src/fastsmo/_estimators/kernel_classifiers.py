@@ -245,7 +245,7 @@ class KernelClassifier(ClassifierMixin, KernelEstimator, metaclass=ABCMeta):
                 return (values[:, 0] <= 0).astype(np.intp)
             return tally(np.ascontiguousarray(values), k, self.break_ties).argmax(axis=1)
 
-        return self.classes_.take(self._decide(X, winners))
+        return self.classes_.take(self._decide(X, winners, k == 2 or not self.break_ties))
 
     def _wants_probability(self) -> bool:
         return self.probability != "deprecated" and bool(self.probability)

@@ -40,8 +40,8 @@ class SingleOutput(KernelEstimator):
         intercept = np.array([duals.intercept(solution) + offset])
         self._store(X, matrix, solver.gram, *model, intercept, [solution], solver.team)
 
-    def _values(self, X: Data) -> Floats:
-        return self._decide(X, lambda values: values[:, 0])
+    def _values(self, X: Data, signs_only: bool = False) -> Floats:
+        return self._decide(X, lambda values: values[:, 0], signs_only)
 
 
 class KernelRegressor(RegressorMixin, SingleOutput, metaclass=ABCMeta):
@@ -383,4 +383,4 @@ class OneClassSVM(OutlierMixin, SingleOutput):
         -------
         labels : ndarray of shape (n_samples,)
         """
-        return np.where(self._values(X) > 0, 1, -1).astype(np.intp)
+        return np.where(self._values(X, signs_only=True) > 0, 1, -1).astype(np.intp)

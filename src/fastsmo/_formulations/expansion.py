@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -23,6 +23,14 @@ from fastsmo._types import Floats, Ints
 BATCH_VALUES = 1 << 20  # decision values held at a time
 SAMPLE = 64  # support vectors on which float32's error is measured
 SAFETY = 4  # times the largest error among them is what other rows are assumed to stay under
+
+
+class Precision(NamedTuple):
+    """Which rows float32 will do for, by their `KernelFunction.rounding`."""
+
+    for_values: float = 0.0  # under this, a row's values are accurate enough
+    for_signs: float = 0.0  # under this, most of them are far from 0 beside their error
+    error: float = 0.0  # of a value, per unit of rounding
 
 
 class Expansion:
@@ -57,10 +65,12 @@ class Expansion:
             return sp.csr_array(weights[None]) @ vectors
         return Matrix(vectors).combine(weights[None], self.team)[:, :-1]
 
-    def batches(self, matrix: Matrix, tolerance: float) -> Iterator[Floats]:
+    def batches(
+        self, matrix: Matrix, precision: Precision, thresholds: Floats | None = None
+    ) -> Iterator[Floats]:
         """Yield the values for successive rows of `matrix`.
 
-        Rows whose `KernelFunction.rounding` is under `tolerance` are computed in float32.
+        With `thresholds`, all that matters is which side of its threshold each output is on.
         """
         size = max(64, BATCH_VALUES // self.n_outputs)
         if self.function.kind == "precomputed" or matrix.is_sparse != sp.issparse(self.vectors):
@@ -81,9 +91,16 @@ class Expansion:
                     self._like_vectors(part).dots(w, self.team, separately=True).T
                 )
             else:
-                yield self._evaluate(self._like_vectors(part), tolerance)
+                yield self._evaluate(self._like_vectors(part), precision, thresholds)
 
-    def float32_error(self) -> float:
+    def precision(self, tolerance: float, scale: float, typical_value: float) -> Precision:
+        """For values of size `scale` that may be off by `tolerance` times that."""
+        error, ceiling = self._float32_error(), 0.1 * typical_value
+        shares = tolerance, max(tolerance, 0.1 / self.n_outputs)
+        for_values, for_signs = (min(share * scale / error, ceiling) for share in shares)
+        return Precision(for_values, for_signs, error)
+
+    def _float32_error(self) -> float:
         """How many times a row's `KernelFunction.rounding` its float32 values may be off by."""
         sample = sample_by_weight(np.abs(self.dual_coef).sum(axis=0), SAMPLE)
         sources, targets = self._place(Matrix(self.vectors[sample]))
@@ -130,18 +147,25 @@ class Expansion:
         )
         return self._sum(placed, placed, np.arange(matrix.n_rows), False)
 
-    def _evaluate(self, matrix: Matrix, tolerance: float) -> Floats:
+    def _evaluate(self, matrix: Matrix, precision: Precision, thresholds: Floats | None) -> Floats:
         sources, targets = self._place(matrix)
         if not targets.half_norms.max() < 1e300:
             return np.full((matrix.n_rows, self.n_outputs), np.nan)
         rows = np.arange(matrix.n_rows)
-        if not tolerance:
+        limit = precision.for_values if thresholds is None else precision.for_signs
+        if not limit:
             return self._sum(sources, targets, rows, False)
-        single = self._rounding(sources, targets) < tolerance
+        rounding = self._rounding(sources, targets)
+        single = rounding < limit
         if single.all():
-            return self._sum(sources, targets, rows, True)
-        values = np.empty((matrix.n_rows, self.n_outputs))
-        for precision, chosen in ((True, rows[single]), (False, rows[~single])):
-            if len(chosen):
-                values[chosen] = self._sum(sources, targets, chosen, precision)
+            values = self._sum(sources, targets, rows, True)
+        else:
+            values = np.zeros((matrix.n_rows, self.n_outputs))
+            if single.any():
+                values[single] = self._sum(sources, targets, rows[single], True)
+        if thresholds is not None and (rough := rounding >= precision.for_values).any():
+            clearance = np.abs(values - thresholds).min(axis=1)
+            single &= ~rough | (clearance > SAFETY * precision.error * rounding)
+        if not single.all():
+            values[~single] = self._sum(sources, targets, rows[~single], False)
         return values

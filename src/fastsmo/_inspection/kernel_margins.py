@@ -44,7 +44,7 @@ def kernel_report(model: Any, sample: Sample, tol: float) -> MarginReport:
 def pair_scorer(model: Any) -> Any:
     """A shallow copy whose `decision_function` gives each pair's value, in full precision."""
     scorer = copy.copy(model)
-    scorer.decision_function_shape, scorer._float32_limit = "ovo", 0.0
+    scorer.decision_function_shape, scorer._precision = "ovo", ()
     return scorer
 
 

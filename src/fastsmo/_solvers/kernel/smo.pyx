@@ -151,7 +151,7 @@ cdef class Smo:
         """Solve a level with the memory that suits it."""
         if self.tiles.value_cycles * self.table.width > DEAR_CYCLES:
             self.start_caching(level, level.n_rows // 6)
-        cdef int64_t k, packed = round_up(level.n_rows, self.table.width) // self.table.width
+        cdef int64_t packed = round_up(level.n_rows, self.table.width) // self.table.width
         packed *= self.tiles.panel_bytes
         if self.tiles.kernel.center == NULL or packed > self.spare_bytes:
             packed = 0

@@ -177,6 +177,10 @@ def _cold_start(
     sample = Matrix(matrix.X[rows])
     sample.bias = matrix.bias
     part = Problems(problems.loss, problems.target[:, rows], problems.cost[:, rows] * (n / size))
+    if part.loss.squared and sample.is_sparse and newton_cost(sample, part.loss) > 16:
+        # Factoring is as dear for a sample as for all rows, and a few sweeps get as close.
+        W = descend_all(sample, part, None, 0.01, 4, 0, Team()).weights
+        return W, first_widths(part.loss, target_spread(part), False)
     W, widths = _cold_start(sample, part, max_iter, team)
     newton.minimize(LocalRows(sample, part, team), W, widths, part.loss.width, 0.01, 4, Team())
     return W, widths
