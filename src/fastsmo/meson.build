@@ -32,8 +32,8 @@ modules = {
   '_runtime': ['scratch', 'team'],
   '_solvers': ['matrix'],
   '_solvers/kernel': ['tiles', 'smo', 'optimality', 'small_pairs'],
-  '_solvers/linear': ['sweeps', 'smoothed', 'line_search', 'simplex', 'lasso', 'compress',
-                      'subgradient'],
+  '_solvers/linear': ['sweeps', 'smoothed', 'line_search', 'course', 'simplex', 'lasso',
+                      'compress', 'subgradient'],
   '_formulations': ['pairwise'],
 }
 foreach folder, names : modules

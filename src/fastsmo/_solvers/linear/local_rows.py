@@ -60,15 +60,15 @@ class LocalRows:
         afresh = self.n_in_band < self.n_crossed
         for place in afresh.nonzero()[0]:
             factors[place] = self.band_costs(self.moved[place])
-        kept = np.searchsorted(self.moved, live)
         if len(live) < len(self.moved):
+            kept = np.searchsorted(self.moved, live)
             factors, afresh = factors[kept], afresh[kept]
-        if self.hessian is None and len(live) > 1 and (factors == factors[0]).all():
-            self.hessian = _take(self.matrix.outer(factors[:1], self.team), 0 * kept)
-            return self.hessian
-        if self.hessian is not None:
-            if len(live) < len(self.moved):
+            if self.hessian is not None:
                 self.hessian = _take(self.hessian, kept)
+        if self.hessian is None and len(live) > 1 and (factors == factors[0]).all():
+            self.hessian = _take(self.matrix.outer(factors[:1], self.team), 0 * live)
+            return self.hessian
+        if self.hessian is not None and afresh.any():
             self.hessian[afresh] = 0
         self.hessian = self.matrix.outer(factors, self.team, onto=self.hessian)
         return self.hessian
