@@ -156,16 +156,14 @@ class Expansion:
         if not limit:
             return self._sum(sources, targets, rows, False)
         rounding = self._rounding(sources, targets)
-        single = rounding < limit
-        if single.all():
-            values = self._sum(sources, targets, rows, True)
-        else:
-            values = np.zeros((matrix.n_rows, self.n_outputs))
-            if single.any():
-                values[single] = self._sum(sources, targets, rows[single], True)
-        if thresholds is not None and (rough := rounding >= precision.for_values).any():
-            clearance = np.abs(values - thresholds).min(axis=1)
-            single &= ~rough | (clearance > SAFETY * precision.error * rounding)
+        if rounding.max() < precision.for_values:
+            return self._sum(sources, targets, rows, True)
+        values, single = np.zeros((matrix.n_rows, self.n_outputs)), rounding < limit
+        if single.any():
+            values[single] = self._sum(sources, targets, rows[single], True)
+        if thresholds is not None:
+            is_clear = np.abs(values - thresholds).min(axis=1) > SAFETY * precision.error * rounding
+            single &= is_clear | (rounding < precision.for_values)
         if not single.all():
             values[~single] = self._sum(sources, targets, rows[~single], False)
         return values
