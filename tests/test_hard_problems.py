@@ -10,6 +10,7 @@ from sklearn.datasets import load_breast_cancer, load_diabetes
 from sklearn.exceptions import ConvergenceWarning
 
 from fastsmo import SVC, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
+from fastsmo._solvers.kernel import rescue
 
 SUPERVISED = [SVC, NuSVC, SVR, NuSVR]
 sizes = pytest.mark.parametrize("n", [120, 2000])
@@ -32,6 +33,19 @@ def test_columns_of_very_different_scale(Model, n):
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
 def test_huge_C(Model, n, kernel):
     assert_optimal(Model(kernel=kernel, C=1e7), *problem(Model, n, 2))
+
+
+@pytest.mark.parametrize(
+    "model", [SVC(C=1e7), SVR(C=1e5, epsilon=0.3), NuSVR(C=1e5, nu=0.2), NuSVC(nu=0.15)], ids=repr
+)
+def test_a_kernel_of_high_rank_is_rescued_without_a_dense_solve(model, monkeypatch):
+    found, method = [], rescue.proximal_point
+    monkeypatch.setattr(rescue, "proximal_point", lambda *a: found.append(method(*a)) or found[-1])
+    X, y = blobs(1400, 4)
+    weights = uneven_weights(len(y))
+    assert kkt_gap(model.fit(X, y, weights), X, y, weights) < 1.1 * model.tol
+    assert found
+    assert all(found)
 
 
 @sizes

@@ -24,6 +24,7 @@ FITS = {
     "one pair": (SVC(), {"n": 3000, "d": 20}),
     "scouted": (SVC(), {"n": 6000}),
     "mirrored": (SVC(), {"n": 2100, "d": 300, "sep": 0.3}),
+    "rescued": (SVC(C=1e5), {"n": 1500}),
     "many pairs": (SVC(), {"n": 2400, "k": 6}),
     "cached pairs": (NuSVC(), {"n": 1600, "d": 300, "k": 5}),
     "small cache": (SVC(cache_size=1), {"n": 1200, "d": 300}),

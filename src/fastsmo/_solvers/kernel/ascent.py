@@ -42,6 +42,7 @@ class Ascent:
         self.gram, self.settings = space.gram, space.settings
         self.ray_limit = math.inf
         self.n_iter = 0
+        self.rescuer = rescue.Rescue(space, problem)
         self.direct = rescue.is_cheap(self.gram, problem, self.settings.max_iter)
         last = self.gram.memory.get(problem.rows.tobytes()) if self.gram.memory else None
         largest = reach  # that a coefficient is likely to get
@@ -137,7 +138,7 @@ class Ascent:
             budget *= 2
             if self.single and not reached and not rescue.is_due(self.gram, n, self.n_iter):
                 continue
-            if self.gap < 30 * self.noise and best[1] < math.inf:
+            if self.is_lost_in_noise() and best[1] < math.inf:
                 break
             self.single = False
             gap = self.gap
@@ -158,6 +159,11 @@ class Ascent:
             return "optimal"
         return "imprecise" if self.gap < 2e3 * self.noise else "stalled"
 
+    def is_lost_in_noise(self) -> bool:
+        """Whether the gap is down to rounding, or the margin that it must be small beside."""
+        has_no_margin = self.problem.is_normalised and self.scale < self.gap < 1e6 * self.noise
+        return has_no_margin or self.gap < 30 * self.noise
+
     def solve_directly(self) -> None:
         """A linear kernel on many rows: get close in the primal, then settle the few rows near
         the margin exactly. No kernel value is ever computed."""
@@ -176,15 +182,13 @@ class Ascent:
         self.take_stock()
         return self.gap < aim
 
-    def rescue(self, effort: float, focus: int | None = None) -> bool:
+    def rescue(self, effort: float, focus: int = 0) -> bool:
         """Try a second-order solve, and keep it unless it is worse. Say if one was affordable."""
         if not self.direct:
             self.rescore()
         before = self.alpha, self.objective() - self.noise * self.total
         is_near = self.gap < 0.3 * self.scale
-        found = rescue.improve(
-            self.space, self.problem, self.alpha, self.scores, self.goal, effort, is_near, focus
-        )
+        found = self.rescuer.improve(self.alpha, self.scores, self.goal, effort, is_near, focus)
         if found is not None:
             self.alpha, steps = found
             self.n_iter += steps

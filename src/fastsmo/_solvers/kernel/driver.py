@@ -38,7 +38,7 @@ class DualSolver(Workspace):
             if cap == reach:
                 return solution
             last = solution
-            if error > 5e-3:  # the next stage would be all noise
+            if error > 1e-3 and solution.status != "optimal":  # the next stage would be all noise
                 break
         if math.isinf(reach):
             raise Unbounded

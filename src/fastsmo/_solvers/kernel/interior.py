@@ -23,9 +23,7 @@ def interior_point(
 ) -> tuple[Floats, int]:
     """Solve `problem`, given its `gain` at `alpha`; return the variables and the steps taken."""
     width = np.maximum(problem.high - problem.low, 1e-300)
-    members = np.zeros((len(problem.groups), len(alpha)))
-    for line, group in zip(members, problem.groups, strict=True):
-        line[group] = 1
+    members = problem.members()
     sums = members @ problem.start
     diagonal = problem.by_variable(kernel.diagonal)
     damping = kernel.damping * np.maximum(

@@ -33,6 +33,11 @@ class Dual:
         both = [slice(0, self.split), slice(self.split, len(self.target))]
         return both if self.split < len(self.target) else both[:1]
 
+    def members(self) -> Floats:
+        """A line per group, with 1 for each of its variables."""
+        second = np.arange(len(self.target)) >= self.split
+        return np.array([~second, second][: len(self.groups)], float)
+
     def by_row(self, values: Floats) -> Floats:
         n = len(self.rows)
         return values if len(values) == n else values[:n] + values[n:]

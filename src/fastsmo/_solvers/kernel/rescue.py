@@ -1,7 +1,6 @@
 """The way out when pair steps crawl: solve the whole dual, or a block of it, by Newton steps."""
 
 import math
-from collections.abc import Callable
 from contextlib import nullcontext
 
 import numpy as np
@@ -13,6 +12,7 @@ from fastsmo._solvers.kernel.gram import Gram
 from fastsmo._solvers.kernel.interior import Kernel, interior_point
 from fastsmo._solvers.kernel.optimality import assess
 from fastsmo._solvers.kernel.problem import Dual
+from fastsmo._solvers.kernel.proximal import proximal_point
 from fastsmo._solvers.kernel.workspace import Workspace
 from fastsmo._solvers.linear import driver as linear
 from fastsmo._solvers.linear.problem import Loss, Problems
@@ -22,6 +22,7 @@ from fastsmo._types import Floats, Ints
 # A pair step takes about as long as this many multiply-adds in each of a solve's factorisations;
 # a few times longer on large problems.
 STEP_WORK = 1000
+QUICK_RANK = 300  # up to this, no method beats a low-rank factor
 LARGEST_BLOCK = 4000  # its factorisation must not keep Ctrl-C waiting
 
 
@@ -60,69 +61,89 @@ def primal_guess(space: Workspace, problem: Dual) -> tuple[Floats, int] | None:
     return result.alpha[0], int(result.n_iter[0])
 
 
-def improve(
-    space: Workspace,
-    problem: Dual,
-    alpha: Floats,
-    scores: Floats,
-    goal: float,
-    effort: float,
-    is_near: bool,
-    focus: int | None = None,
-) -> tuple[Floats, int] | None:
-    """Return better variables and the steps taken, or None if that would take much longer
-    than `effort` pair steps. With a linear kernel, `focus` limits the rows that may move."""
-    gram, team, n = space.gram, space.team, len(problem.rows)
-    work = STEP_WORK * (effort + 1e4) * min(5, max(1, n / 400))
-    room = max(space.settings.cache_bytes, 16 << 20) // 16  # values in each of two matrices
-    gain = problem.target - problem.by_variable(scores)
+class Rescue:
+    """Second-order solves of one problem. Each gives better variables and the steps taken."""
 
-    def on_block(rows: Ints, kernel_of: Callable[[Ints], Kernel]) -> tuple[Floats, int]:
-        rows = np.sort(rows)
-        chosen = rows if len(alpha) == n else np.concatenate([rows, n + rows])
-        split = int(np.searchsorted(chosen, problem.split)) or len(chosen)
-        part = Dual(
-            problem.rows[rows],
-            gain[chosen],
-            problem.low[chosen],
-            problem.high[chosen],
-            alpha[chosen],
-            split,
-        )
-        moved = alpha.copy()
-        moved[chosen], steps = interior_point(
-            kernel_of(part.rows), part, part.start, gain[chosen], goal, team
-        )
-        return moved, steps
+    def __init__(self, space: Workspace, problem: Dual) -> None:
+        self.space, self.problem = space, problem
+        self.room = max(space.settings.cache_bytes, 16 << 20) // 16  # values in two matrices each
+        self.proximal_may_help = len(problem.rows) > SMALL
 
-    with one_blas_thread(), gram.rescue_lock if n > 500 and not focus else nullcontext():
-        space.release()
+    def improve(
+        self, alpha: Floats, scores: Floats, goal: float, effort: float, is_near: bool, focus: int
+    ) -> tuple[Floats, int] | None:
+        """Return None if it would take much longer than `effort` pair steps. With a linear
+        kernel, a `focus` other than 0 limits the rows that may move."""
+        gram, team, n = self.space.gram, self.space.team, len(self.problem.rows)
+        with one_blas_thread(), gram.rescue_lock if n > 500 and not focus else nullcontext():
+            self.space.release()
+            if not focus:
+                work = STEP_WORK * (effort + 1e4) * min(5, max(1, n / 400))
+                return self.within(work, alpha, scores, goal, is_near)
+            rows, n_needed = _most_promising(self.problem, alpha, scores)
+            rows = np.sort(rows[: focus + n_needed])
+            kernel = LowRankKernel(gram.features(self.problem.rows[rows]), team)
+            return self.on_block(rows, kernel, alpha, scores, goal)
+
+    def within(
+        self, work: float, alpha: Floats, scores: Floats, goal: float, is_near: bool
+    ) -> tuple[Floats, int] | None:
+        """Use the cheapest method that suits the kernel's rank and the free variables."""
+        space, problem, gram, n = self.space, self.problem, self.space.gram, len(self.problem.rows)
         rows, n_needed = _most_promising(problem, alpha, scores)
-        if focus:
-            return on_block(
-                rows[: focus + n_needed], lambda part: LowRankKernel(gram.features(part), team)
-            )
-        size, affordable = (
-            min(n, math.isqrt(room), LARGEST_BLOCK),
-            int(min(n, (6 * work) ** (1 / 3))),
-        )
+        size = min(n, math.isqrt(self.room), LARGEST_BLOCK)
+        affordable = int(min(n, (6 * work) ** (1 / 3)))
         factor: Matrix | None = None
-        if gram.n_features < n and gram.n_features**2 < min(room, 4 * work / n):
+        if gram.n_features < n and gram.n_features**2 < min(self.room, 4 * work / n):
             factor = space.features(problem.rows)
         elif is_near and n_needed <= min(size, affordable):
             # Most variables have found their bounds, so a small block holds all that matter.
             size = min(size, affordable, n_needed + affordable // 8)
         else:
-            # A factor need only be close: the gains are exact, and a block settles the rest.
-            reach = float((problem.high - problem.low).max())
-            accuracy = min(10 * goal / (reach * gram.typical_value), 1e-4)
-            max_rank = int(min(0.6 * n, room / n, math.sqrt(3 * work / n)))
-            factor = pivoted_cholesky(space.tiles(False), problem.rows, accuracy, max_rank)
+            max_rank = int(min(0.6 * n, self.room / n, math.sqrt(3 * work / n)))
+            if self.proximal_may_help:
+                factor = self.factor(goal, min(max_rank, QUICK_RANK))
+                # It takes four times the steps of a dense solve, so they must be that much cheaper.
+                largest = min(size, int(0.65 * n))
+                if factor is None and 2 * affordable >= largest:
+                    if found := proximal_point(space, problem, alpha, scores, goal, largest):
+                        return found
+                    self.proximal_may_help = False
+            if factor is None and not self.proximal_may_help:
+                factor = self.factor(goal, max_rank)
         if factor is not None:
-            return interior_point(LowRankKernel(factor, team), problem, alpha, gain, goal, team)
+            return self.on_block(
+                np.arange(n), LowRankKernel(factor, space.team), alpha, scores, goal
+            )
         if affordable < size or (is_near and n_needed > 1.3 * size):  # it would settle nothing
             return None
-        return on_block(rows[:size], lambda part: DenseKernel(space.tiles(False).block(part, part)))
+        rows = np.sort(rows[:size])
+        kernel = DenseKernel(space.tiles(False).block(problem.rows[rows], problem.rows[rows]))
+        return self.on_block(rows, kernel, alpha, scores, goal)
+
+    def factor(self, goal: float, max_rank: int) -> Matrix | None:
+        """It need only be close: the gains are exact, and a block settles the rest."""
+        reach = float((self.problem.high - self.problem.low).max())
+        accuracy = min(10 * goal / (reach * self.space.gram.typical_value), 1e-4)
+        return pivoted_cholesky(self.space.tiles(False), self.problem.rows, accuracy, max_rank)
+
+    def on_block(
+        self, rows: Ints, kernel: Kernel, alpha: Floats, scores: Floats, goal: float
+    ) -> tuple[Floats, int]:
+        """The interior-point method on these rising rows, with the others held still."""
+        problem, n = self.problem, len(self.problem.rows)
+        gain = problem.target - problem.by_variable(scores)
+        if len(rows) == n:
+            return interior_point(kernel, problem, alpha, gain, goal, self.space.team)
+        chosen = rows if len(alpha) == n else np.concatenate([rows, n + rows])
+        split = int(np.searchsorted(chosen, problem.split)) or len(chosen)
+        box = problem.low[chosen], problem.high[chosen]
+        part = Dual(problem.rows[rows], gain[chosen], *box, alpha[chosen], split)
+        moved = alpha.copy()
+        moved[chosen], steps = interior_point(
+            kernel, part, part.start, part.target, goal, self.space.team
+        )
+        return moved, steps
 
 
 def _most_promising(problem: Dual, alpha: Floats, scores: Floats) -> tuple[Ints, int]:
