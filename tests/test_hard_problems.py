@@ -36,12 +36,12 @@ def test_huge_C(Model, n, kernel):
 
 
 @pytest.mark.parametrize(
-    "model", [SVC(C=1e7), SVR(C=1e5, epsilon=0.3), NuSVR(C=1e5, nu=0.2), NuSVC(nu=0.15)], ids=repr
+    "model", [SVC(C=1e7), SVR(C=1e5, epsilon=0.5), NuSVR(C=1e5, nu=0.2), NuSVC(nu=0.15)], ids=repr
 )
 def test_a_kernel_of_high_rank_is_rescued_without_a_dense_solve(model, monkeypatch):
     found, method = [], rescue.proximal_point
     monkeypatch.setattr(rescue, "proximal_point", lambda *a: found.append(method(*a)) or found[-1])
-    X, y = blobs(1400, 4)
+    X, y = problem(model, 2000)
     weights = uneven_weights(len(y))
     assert kkt_gap(model.fit(X, y, weights), X, y, weights) < 1.1 * model.tol
     assert found
