@@ -7,7 +7,7 @@ worker costs only the recomputation that Dask does anyway.
 import uuid
 from collections import defaultdict
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import dask.array as da
@@ -141,6 +141,7 @@ class BlockRows:
     def __init__(self, data: BlockSet, task: OneVsRest | Regression, iterative: bool) -> None:
         self.data, self.task, self.iterative = data, task, iterative
         self.centers: defaultdict[int, list[Center]] = defaultdict(list)
+        self.ahead: tuple[Floats, Floats] | None = None  # a point not yet moved to, and its terms
 
     def _total(self, action: Any, live: Ints, length: int, **arguments: Any) -> Floats:
         task = self.task
@@ -151,24 +152,40 @@ class BlockRows:
         )
         return parts.sum(axis=0, split_every=16).compute().reshape(len(live), length)
 
-    def move(self, live: Ints, W: Floats, widths: Floats, steps: Floats | None) -> newton.Terms:
+    def _terms(self, live: Ints, W: Floats, widths: Floats) -> Floats:
         d = W.shape[1]
         length = 2 + d + (d if self.iterative else d * (d + 1) // 2)
-        sums = self._total(Block.terms, live, length, W=W, widths=widths, diagonal=self.iterative)
-        self.moved, self.W, self.widths, self.second = live, W, widths, sums[:, 2 + d :]
-        return newton.Terms(sums[:, 0], sums[:, 1], sums[:, 2 : 2 + d])
+        return self._total(Block.terms, live, length, W=W, widths=widths, diagonal=self.iterative)
+
+    def move(self, live: Ints, W: Floats, widths: Floats, steps: Floats | None) -> newton.Terms:
+        if self.ahead and np.array_equal(self.ahead[0], W):
+            sums = self.ahead[1]
+        else:
+            sums = self._terms(live, W, widths)
+        self.expects_full_steps = self.task.loss.squared and (steps is None or (steps == 1).all())
+        self.moved, self.W, self.widths, self.ahead = live, W, widths, None
+        self.pulled, self.second = np.hsplit(sums[:, 2:], [W.shape[1]])
+        return newton.Terms(sums[:, 0], sums[:, 1], self.pulled)
 
     def line(self, live: Ints, W: Floats, D: Floats, widths: Floats) -> Callable[[Floats], Floats]:
-        """One pass samples the slopes; the search then runs on straight lines between them."""
-        samples = self._total(Block.slopes, live, len(STEP_GRID), W=W, D=D, widths=widths)
+        """The first trial is a full step. Where that is likely to be taken, its slope comes from
+        the pass that the next `move` needs. Otherwise one pass samples the slopes, and the search
+        runs on straight lines between them."""
         self.last_line = W, D
-        curvatures = np.maximum(np.diff(samples) / np.diff(STEP_GRID), 0)
-        lines = np.arange(len(live))
+        sample = cache(
+            partial(self._total, Block.slopes, live, len(STEP_GRID), W=W, D=D, widths=widths)
+        )
 
         def slopes(steps: Floats) -> Floats:
+            if self.expects_full_steps and not self.ahead:
+                self.ahead = W + D, self._terms(live, W + D, widths)
+                before = -np.vecdot(self.pulled[self.moved.searchsorted(live)], D)
+                after = -np.vecdot(self.ahead[1][:, 2 : 2 + D.shape[1]], D)
+                return np.stack([after, np.maximum(after - before, 0)])
             piece = np.clip(STEP_GRID.searchsorted(steps) - 1, 0, len(STEP_GRID) - 2)
-            second = curvatures[lines, piece]
-            return np.stack([samples[lines, piece] + second * (steps - STEP_GRID[piece]), second])
+            left, right = (sample()[np.arange(len(live)), piece + k] for k in (0, 1))
+            second = np.maximum(right - left, 0) / np.diff(STEP_GRID)[piece]
+            return np.stack([left + second * (steps - STEP_GRID[piece]), second])
 
         return slopes
 
@@ -184,6 +201,6 @@ class BlockRows:
         return self.second[kept], lambda V: self._total(Block.product, live, V.shape[1], V=V, **at)
 
     def recenter(self, live: Ints, steps: Floats, widths: Floats, chosen: Mask) -> None:
-        W, D = self.last_line
+        (W, D), self.ahead = self.last_line, None
         for p in np.flatnonzero(chosen):
             self.centers[live[p]].append((W[p] + steps[p] * D[p], widths[p]))

@@ -171,12 +171,7 @@ def _cold_start(
     if size < max(1000, 10 * d) or max_iter < 50:
         widths = first_widths(problems.loss, target_spread(problems), False)
         return np.zeros((len(problems.target), d)), widths
-    # Golden-ratio jitter keeps rows that repeat with a period from biasing the sample.
-    places = np.arange(size)
-    rows = ((places + places * 0.6180339887498949 % 1) * (n / size)).astype(np.int64)
-    sample = Matrix(matrix.X[rows])
-    sample.bias = matrix.bias
-    part = Problems(problems.loss, problems.target[:, rows], problems.cost[:, rows] * (n / size))
+    sample, part = _sampled(matrix, problems, size)
     if part.loss.squared and sample.is_sparse and newton_cost(sample, part.loss) > 16:
         # Factoring is as dear for a sample as for all rows, and a few sweeps get as close.
         W = descend_all(sample, part, None, 0.01, 4, 0, Team()).weights
@@ -184,3 +179,15 @@ def _cold_start(
     W, widths = _cold_start(sample, part, max_iter, team)
     newton.minimize(LocalRows(sample, part, team), W, widths, part.loss.width, 0.01, 4, Team())
     return W, widths
+
+
+def _sampled(matrix: Matrix, problems: Problems, size: int) -> tuple[Matrix, Problems]:
+    """Evenly spread rows, weighted to stand for them all."""
+    places, spacing = np.arange(size), matrix.n_rows / size
+    # Golden-ratio jitter keeps rows that repeat with a period from biasing the sample.
+    rows = ((places + places * 0.6180339887498949 % 1) * spacing).astype(np.int64)
+    sample = Matrix(matrix.X[rows])
+    sample.bias = matrix.bias
+    return sample, Problems(
+        problems.loss, problems.target[:, rows], problems.cost[:, rows] * spacing
+    )
