@@ -6,6 +6,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import kkt_gap, linear_gap, outputs
 from samples import blobs, cases, each, problem, sparse_blobs, uneven_weights
+from scipy.spatial.distance import cdist
 from sklearn.datasets import load_breast_cancer, load_diabetes
 from sklearn.exceptions import ConvergenceWarning
 
@@ -46,6 +47,12 @@ def test_a_kernel_of_high_rank_is_rescued_without_a_dense_solve(model, monkeypat
     assert kkt_gap(model.fit(X, y, weights), X, y, weights) < 1.1 * model.tol
     assert found
     assert all(found)
+
+
+@pytest.mark.parametrize("power", [1, 2])
+def test_a_kernel_that_is_definite_only_where_the_coefficients_sum_to_zero(power):
+    X, y = blobs(1500)
+    assert_optimal(SVC(kernel="precomputed", C=1e4), -(cdist(X, X) ** power), y)
 
 
 @sizes

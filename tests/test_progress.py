@@ -15,6 +15,7 @@ from sklearn.callback import FitCallback, ProgressBar, ScoringMonitor
 from sklearn.model_selection import GridSearchCV
 
 from fastsmo import SVC, LinearSVC, NuSVC
+from fastsmo._solvers.kernel import rescue
 
 every_solver = cases(
     "model",
@@ -132,3 +133,13 @@ def test_scikit_learns_scoring_monitor_scores_the_final_model(Model):
     log = monitor.get_logs()
     rows = log.data if keyword == "scoring" else log.train_scores
     assert model.score(X, y) in [row["accuracy"] for row in rows]
+
+
+def test_a_stop_during_one_rescue_starts_no_other(monkeypatch):
+    started, method = [], rescue.proximal_point
+    monkeypatch.setattr(rescue, "proximal_point", lambda *a: started.append(1) or method(*a))
+    monkeypatch.setattr(rescue, "interior_point", None)
+    X, y = blobs(2000)
+    model = SVC(C=1e7).set_callbacks(Recorder(lambda: bool(started))).fit(X, y)
+    assert started == [1]
+    assert np.isfinite(model.decision_function(X)).all()

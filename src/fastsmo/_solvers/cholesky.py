@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from numpy.linalg import LinAlgError
 from scipy.linalg.lapack import dpotrf, dpotrs
 
 from fastsmo._types import Floats
@@ -17,13 +18,18 @@ def _attempt(A: Floats, extra: Floats | float, work: Floats) -> bool:
     return not dpotrf(work.T, lower=True, clean=False, overwrite_a=True)[1]
 
 
-def factorize(A: Floats, extra: Floats | float, work: Floats | None = None) -> Solve:
-    """Factor A + diag(extra), reading A's upper triangle; `work` may hold the factor."""
+def factorize(
+    A: Floats, extra: Floats | float, work: Floats | None = None, most_jitter: float = 1e6
+) -> Solve:
+    """Factor A + diag(extra), reading A's upper triangle; `work` may hold the factor.
+
+    If need be, the diagonal is raised by up to `most_jitter` times itself.
+    """
     factor = np.empty(A.shape) if work is None else work
     jitter = 1e-15
     while not _attempt(A, extra, factor):
-        if jitter > 1e6:
-            raise ValueError("The data overflow float64. Scale them, as StandardScaler does.")
+        if jitter > most_jitter:
+            raise LinAlgError("The data overflow float64. Scale them, as StandardScaler does.")
         extra = extra + jitter * (np.abs(A.diagonal()) + 1e-300)
         jitter *= 30
     return lambda b: dpotrs(factor.T, b.T, lower=True)[0].T

@@ -147,6 +147,8 @@ class Ascent:
             while self.goal <= self.gap < 0.1 * gap and not self.space.team.halted:
                 gap = self.gap
                 self.rescue(self.n_iter)
+            if self.space.team.halted:
+                return "halted"
             objective = self.objective()
             gained = objective > best[0] + self.noise * self.total or self.gap < 0.5 * best[1]
             best = max(best[0], objective), min(best[1], self.gap)

@@ -16,7 +16,7 @@ cdef class Level:
     cdef double* rise            # the target where the variable may rise, else -inf
     cdef double* fall            # minus the target where it may fall, else -inf
     cdef uint8_t* marks          # per variable; all zero between uses
-    cdef bint cached, is_root
+    cdef bint cached, has_all_rows
     cdef double top[2][2]        # per group: the largest rise - score, and fall + score
 
     cdef int allocate(self, int64_t n_rows, int64_t n_variables, int64_t width) except -1:

@@ -16,7 +16,7 @@ from fastsmo._solvers.kernel.optimality import assess
 from fastsmo._solvers.kernel.problem import Dual
 from fastsmo._solvers.kernel.workspace import Workspace
 from fastsmo._solvers.linear.line_search import find_steps
-from fastsmo._types import Floats, Ints
+from fastsmo._types import Floats, Ints, Mask
 
 EASY_C = 10  # times a typical kernel value, over the targets: pair steps solve this quickly
 FIRST_BAND = 4  # times the mean gain
@@ -24,26 +24,29 @@ MAX_STEPS = 800
 
 
 class Impractical(Exception):
-    """The band holds too many variables, or the kernel is not positive definite."""
+    """The band holds too many variables, or the steps no longer lead downhill."""
 
 
+@np.errstate(all="ignore")  # a breakdown ends the steps
 def proximal_point(
     space: Workspace, problem: Dual, alpha: Floats, scores: Floats, goal: float, largest: int
 ) -> tuple[Floats, int] | None:
     """Variables at or near the optimum and the steps taken, unless that needs equations in more
     than `largest` unknowns."""
     kernel_value, pull = space.gram.typical_value, float(np.abs(problem.target).max())
-    room = float((problem.high - problem.low).mean())
-    boost = max(1.0, room * kernel_value / (EASY_C * pull)) if pull else 1.0
+    span = float((problem.high - problem.low).mean())
+    boost = max(1.0, span * kernel_value / (EASY_C * pull)) if pull else 1.0
+    pair_steps = 0
     if boost > 1:
         alpha = problem.start.copy()
         scores = space.times(problem.rows, problem.rows, problem.by_row(alpha))
         easy = replace(problem, target=boost * problem.target)
-        space.smo(False).solve(easy, alpha, scores, 0.01 * boost * pull, 20 * len(alpha))
+        rough = 0.01 * boost * pull
+        pair_steps = space.smo(False).solve(easy, alpha, scores, rough, 20 * len(alpha))
         space.release()
 
     method = _Newton(space, problem, alpha, scores, boost, largest)
-    narrowest = max(0.1 * goal, DenseKernel.damping * kernel_value * room)
+    narrowest = max(0.1 * goal, DenseKernel.damping * kernel_value * span)
     try:
         while method.n_steps < MAX_STEPS and not space.team.halted:
             before = method.n_steps
@@ -51,10 +54,10 @@ def proximal_point(
             if method.settle(is_last) and method.boost == 1:
                 gap, levels, *_ = assess(problem, method.point(), method.scores)
                 if gap < goal or method.band <= narrowest:
-                    is_near = gap < 0.3 * problem.scale(levels, kernel_value)
-                    return (method.point(), method.n_steps) if is_near or gap < goal else None
+                    is_near = gap < max(goal, 0.3 * problem.scale(levels, kernel_value))
+                    return (method.point(), pair_steps + method.n_steps) if is_near else None
             method.tighten(method.n_steps - before, narrowest)
-    except Impractical:
+    except (Impractical, np.linalg.LinAlgError):  # the latter: an indefinite kernel
         pass
     return None
 
@@ -73,8 +76,9 @@ class _Newton:
     ) -> None:
         self.space, self.problem, self.largest, self.n_steps = space, problem, largest, 0
         self.alpha, self.center, self.scores, self.boost = alpha, alpha, scores, boost
-        self.members = problem.members()
-        self.room = np.maximum(problem.high - problem.low, 1e-300)
+        self.members, self.n_free = problem.members(), 0
+        self.tried, self.tried_scores = alpha, scores  # where the last full step would have led
+        self.span = np.maximum(problem.high - problem.low, 1e-300)
         easy = replace(problem, target=boost * problem.target)
         self.levels = np.array(assess(easy, alpha, scores)[1])
         self.band = FIRST_BAND * float(np.abs(self.gain()).mean()) + 1e-300
@@ -85,7 +89,7 @@ class _Newton:
 
     def wishes(self) -> Floats:
         """Where the variables would go if they had no bounds."""
-        return self.center + self.gain() * (self.room / self.band)
+        return self.center + self.gain() * (self.span / self.band)
 
     def clip(self, values: Floats) -> Floats:
         return np.clip(values, self.problem.low, self.problem.high)
@@ -117,10 +121,10 @@ class _Newton:
     def settle(self, exactly: bool) -> bool:
         """Take steps until they gain little, or reach the minimum; say if they reached it."""
         self.scores = self.times(self.alpha)
-        self.aim, self.aim_scores = self.alpha, self.scores
+        self.tried, self.tried_scores = self.alpha, self.scores
         while self.n_steps < MAX_STEPS and not self.space.team.halted:
             self.n_steps += 1
-            wishes, softness = self.wishes(), self.room / self.band
+            wishes, softness = self.wishes(), self.span / self.band
             held, sides = self.clip(wishes), self.sides(wishes)
             alpha, scores, levels = self.solve(wishes, held, sides == 0)
             move, lift = alpha - self.alpha, self.problem.by_variable(scores - self.scores)
@@ -135,41 +139,42 @@ class _Newton:
             self.alpha = self.alpha + length * move
             self.scores = self.scores + length * (scores - self.scores)
             self.levels += length * (levels - self.levels)
-            self.space.team.end_round(self.band / self.boost)
+            self.space.team.end_round(self.band / self.boost)  # the gap is about the band's width
             if not exactly and descent < 0.2 * (np.square(held - self.center) / softness).sum():
                 break
         return False
 
-    def solve(self, wishes: Floats, held: Floats, inside: Floats) -> tuple[Floats, Floats, Floats]:
+    def solve(self, wishes: Floats, held: Floats, inside: Mask) -> tuple[Floats, Floats, Floats]:
         """The variables, scores and levels at the minimum, if no variable changed sides."""
         problem = self.problem
+        inside = inside.copy()
         for group in problem.groups:  # each level needs a variable to act on
-            inside[group][np.argmin(np.abs(wishes - held)[group] / self.room[group])] = True
+            inside[group][np.argmin(np.abs(wishes - held)[group] / self.span[group])] = True
         free = inside.nonzero()[0]
         if len(free) > self.largest:
             raise Impractical
         self.n_free = len(free)
-        # Only changes from the last aim are computed, so that rounding shrinks along with them.
-        alpha = np.where(inside, self.aim, held)
-        scores = self.aim_scores + self.times(alpha - self.aim)
+        # Only changes from the last try are computed, so that rounding shrinks along with them.
+        alpha = np.where(inside, self.tried, held)
+        scores = self.tried_scores + self.times(alpha - self.tried)
 
         places, members = free % len(problem.rows), self.members[:, free]
-        rows, stiffness = problem.rows[places], self.band / self.room[free]
-        solve = factorize(self.space.tiles(False).block(rows, rows), stiffness)
+        rows, stiffness = problem.rows[places], self.band / self.span[free]
+        solve = factorize(self.space.tiles(False).block(rows, rows), stiffness, most_jitter=1e-10)
         pull = stiffness * (held - alpha)[free] + (self.scores - scores)[places]
         values, responses = solve(pull), solve(members)
         excess = members @ values - self.members @ (problem.start - alpha)
         level_move = np.linalg.pinv(members @ responses.T) @ excess
         move = np.zeros(len(alpha))
         move[free] = values - level_move @ responses
-        self.aim, self.aim_scores = alpha + move, scores + self.times(move)
-        return self.aim, self.aim_scores, self.levels + level_move
+        self.tried, self.tried_scores = alpha + move, scores + self.times(move)
+        return self.tried, self.tried_scores, self.levels + level_move
 
     def search(self, wishes: Floats, change: Floats, curvature: float, descent: float) -> float:
         """How far to go along a step that changes the function's values by `change`."""
         if not descent > 0:
             raise Impractical
-        drift, held = change * (self.room / self.band), self.clip(wishes)
+        drift, held = change * (self.span / self.band), self.clip(wishes)
 
         def slopes(length: Floats) -> Floats:
             moved = wishes - length * drift

@@ -66,8 +66,13 @@ class Rescue:
 
     def __init__(self, space: Workspace, problem: Dual) -> None:
         self.space, self.problem = space, problem
-        self.room = max(space.settings.cache_bytes, 16 << 20) // 16  # values in two matrices each
-        self.proximal_may_help = len(problem.rows) > SMALL
+        self.room = (
+            max(space.settings.cache_bytes, 16 << 20) // 16
+        )  # values in each of two matrices
+        n, max_iter = len(problem.rows), space.settings.max_iter
+        self.proximal_may_help = (
+            n > SMALL and not 0 <= max_iter < 100 * n
+        )  # it takes pair steps too
 
     def improve(
         self, alpha: Floats, scores: Floats, goal: float, effort: float, is_near: bool, focus: int
@@ -106,9 +111,11 @@ class Rescue:
                 # It takes four times the steps of a dense solve, so they must be that much cheaper.
                 largest = min(size, int(0.65 * n))
                 if factor is None and 2 * affordable >= largest:
-                    if found := proximal_point(space, problem, alpha, scores, goal, largest):
+                    found = proximal_point(space, problem, alpha, scores, goal, largest)
+                    # With targets it starts afresh, and would only come to the same point again.
+                    self.proximal_may_help = bool(found) and not problem.target.any()
+                    if found or space.team.halted:
                         return found
-                    self.proximal_may_help = False
             if factor is None and not self.proximal_may_help:
                 factor = self.factor(goal, max_rank)
         if factor is not None:

@@ -116,7 +116,7 @@ cdef class Smo:
             raise ValueError("The problem's arrays differ in length.")
         cdef Level level = Level()
         level.allocate(n, count, self.table.width)
-        level.split, level.is_root = problem.split, True
+        level.split, level.has_all_rows = problem.split, n == self.tiles.source_side.rows.n_rows
         memcpy(<void*>level.targets.ids, &rows[0], 8 * n)
         memcpy(level.scores, &scores[0], 8 * n)
         for v in range(count):
@@ -174,7 +174,7 @@ cdef class Smo:
     cdef int improve(self, Level level, double goal) except -1 nogil:
         cdef double gap
         cdef int64_t before
-        cdef bint undecided = True
+        cdef bint may_fetch_all = True
         self.n_members = 0
         if self.shrinking and not level.cached and level.n_rows > SCOUTED and level.is_at_zero():
             self.scout(level, goal)
@@ -187,11 +187,11 @@ cdef class Smo:
             # With many free variables shrinking gains little, and the same rows recur fit after
             # fit, so a lasting cache pays even for cheap values.
             if (self.cache_lasts and not level.cached and level.n_rows > self.largest_set
-                    and level.is_root and 5 * level.count_free() > level.n_rows):
+                    and level.has_all_rows and 5 * level.count_free() > level.n_rows):
                 with gil:
                     self.start_caching(level, level.count_free())
-            if level.cached and undecided and 12 * self.cache.n_claimed > level.n_rows:
-                undecided = False
+            if level.cached and may_fetch_all and 12 * self.cache.n_claimed > level.n_rows:
+                may_fetch_all = False
                 if level.count_violators(self.table) > 0.7 * level.n_rows:
                     self.fetch_all(level)  # most rows will be support vectors
             before = self.steps

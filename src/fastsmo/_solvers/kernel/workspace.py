@@ -40,15 +40,17 @@ class Workspace:
             self._smo.clear()
             matrix, settings = self.gram.matrix, self.settings
             spare = matrix.n_values * matrix.X.dtype.itemsize * 3 // 2 + (1 << 20)
-            if self.gram.memory is not None and self.share == 1:
-                self.gram.cache = self.gram.cache or RowCache()
+            # A solver with a share gets a cache too, so that it makes the same decisions.
+            cache = None if self.gram.memory is None else RowCache()
+            if cache and self.share == 1:
+                cache = self.gram.cache = self.gram.cache or cache
             self._smo[single] = Smo(
                 self.tiles(single),
                 settings.cache_bytes,
                 spare,
                 self.share,
                 settings.shrinking,
-                self.gram.cache,
+                cache,
             )
         return self._smo[single]
 
