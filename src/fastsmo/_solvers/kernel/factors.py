@@ -21,11 +21,20 @@ class DenseKernel:
     damping = 1e-14  # the least diagonal, relative to K's own, that keeps solves accurate
 
     def __init__(self, K: Floats) -> None:
-        self.K = K
-        self.diagonal = np.abs(K.diagonal())
-        self.diagonal += EPSILON * np.abs(K[0]).max() + 1e-300
-        self.work = np.empty(K.shape)
-        shift = least_shift(K, self.work)
+        self.K, self.work = K, np.empty(K.shape)
+        self._measure()
+        if self.shift:
+            # Moves keep the coefficients' sum, so centring K changes no objective. It makes some
+            # kernels definite, such as negative distances.
+            means = K.mean(axis=1)
+            K -= means
+            K -= (means - means.mean())[:, None]
+            self._measure()
+
+    def _measure(self) -> None:
+        self.diagonal = np.abs(self.K.diagonal())
+        self.diagonal += EPSILON * np.abs(self.K[0]).max() + 1e-300
+        shift = least_shift(self.K, self.work)
         self.shift = shift if shift > 1e-9 * self.diagonal.max() else 0.0
 
     def times(self, x: Floats) -> Floats:
