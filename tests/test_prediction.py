@@ -8,7 +8,7 @@ from oracles import decision_values, dense, outputs
 from samples import KERNEL_MODELS, LINEAR_MODELS, blobs, each, fitted, problem, sparse_blobs
 from sklearn.base import clone
 
-from fastsmo import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+from fastsmo import SVC, SVR, LinearSVC, NuSVC, NuSVR, OneClassSVM
 
 OVO = {"decision_function_shape": "ovo"}
 SPARSE = {"make": sparse_blobs}
@@ -102,6 +102,18 @@ def test_linear_scores(Model, layout):
     model, queries = Model().fit(X, y), layout(X)
     want = dense(queries) @ model.coef_.T + model.intercept_
     assert_allclose(outputs(model, queries), want, atol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_linear_scores_of_many_short_rows_and_classes(dtype):
+    X, y = blobs(1200, k=7)
+    model, X = LinearSVC().fit(X, y), X.astype(dtype)
+    want = X @ model.coef_.T + model.intercept_
+    assert_allclose(model.decision_function(X), want, atol=1e-12)
+    assert_array_equal(model.predict(X), want.argmax(axis=1))
+    X[700, 1] = np.inf
+    with pytest.raises(ValueError, match="infinity"):
+        model.predict(X)
 
 
 def test_one_class_outputs_agree():

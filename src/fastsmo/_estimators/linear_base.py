@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin
 
 from fastsmo._estimators.base import Estimator, lazy_on_dask
 from fastsmo._estimators.inputs import as_public_csr, checked_structure, read_matrix, require_finite
-from fastsmo._formulations.pairwise import top_lines
+from fastsmo._runtime.threads import one_blas_thread
 from fastsmo._types import Data, Floats
 
 
@@ -35,8 +35,13 @@ class LinearEstimator(Estimator):
             raise ValueError(
                 f"coef_ has shape {coef.shape}, but X has {matrix.n_columns} features."
             )
-        with self._team(matrix.n_rows) as team:
-            scores = matrix.dots(coef, team)
+        if not matrix.is_sparse and len(coef) > 5 and matrix.n_columns < 40 < matrix.n_rows / 25:
+            # Many outputs of short rows are bound by arithmetic, where BLAS is the quicker.
+            with one_blas_thread(), np.errstate(all="ignore"):
+                scores = np.asarray(coef, np.float64) @ matrix.X.T
+        else:
+            with self._team(matrix.n_rows) as team:
+                scores = matrix.dots(coef, team)
         require_finite(self, matrix, scores[0])
         scores += np.reshape(self.intercept_, (-1, 1))
         return finish(scores)
@@ -72,9 +77,7 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
         -------
         labels : ndarray of shape (n_samples,)
         """
-        return self.classes_.take(
-            self._decide(X, lambda s: (s[0] > 0).view(np.uint8) if len(s) == 1 else top_lines(s))
-        )
+        return self.classes_.take(self._decide(X, _winners))
 
     def sparsify(self) -> Self:
         """Store `coef_` as a CSR matrix, which is smaller if most of it is zero."""
@@ -87,3 +90,12 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
         self._require_fitted()
         self.coef_ = self._dense_coef()
         return self
+
+
+def _winners(scores: Floats) -> Any:
+    """Each row's class, from the (output, row) scores."""
+    if (k := len(scores)) == 1:
+        return (scores[0] > 0).view(np.uint8)
+    # This is argmax(axis=0), without the transposed copy that takes most of its time.
+    countdown = np.arange(k, 0, -1, dtype=np.min_scalar_type(k))[:, None]
+    return k - (~(scores < scores.max(axis=0)) * countdown).max(axis=0)

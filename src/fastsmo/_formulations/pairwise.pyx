@@ -66,20 +66,6 @@ def tally(const double[:, ::1] values, int64_t k, bint with_confidence):
     return scores
 
 
-def top_lines(const double[:, ::1] scores):
-    """scores.argmax(axis=0), without the transposed copy that NumPy makes."""
-    found = np.zeros(scores.shape[1], np.int64)
-    cdef int64_t[::1] winners = found
-    cdef double[::1] best = np.array(scores[0])
-    cdef int64_t line, i
-    with nogil:
-        for line in range(1, scores.shape[0]):
-            for i in range(scores.shape[1]):
-                winners[i] += (line - winners[i]) & -<int64_t>(scores[line, i] > best[i])
-                best[i] = max(best[i], scores[line, i])
-    return found
-
-
 cdef struct Fit:
     double loss, g_slope, g_offset, h_slope, h_cross, h_offset
 

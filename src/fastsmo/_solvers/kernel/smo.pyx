@@ -334,7 +334,8 @@ cdef class Smo:
 
     cdef int compute_tile(self, Level level) except -1 nogil:
         cdef int64_t k, count = 0, end = self.block.ends[1]
-        cdef bint copying = level.cached and self.tiles.value_cycles > 2
+        # Picking values out of a cached row reads most of it from memory.
+        cdef bint copying = level.cached and self.tiles.value_cycles > min(8, level.n_rows / end)
         cdef Copies copies = Copies(<const void**>self.new_rows, self.missing, &self.block,
                                     self.tiles.single)
         # An odd number of cache lines keeps the rows from crowding into a few cache sets.
