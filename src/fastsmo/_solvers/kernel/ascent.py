@@ -7,6 +7,7 @@ import numpy as np
 
 from fastsmo._solvers.kernel import rescue
 from fastsmo._solvers.kernel.factors import EPSILON
+from fastsmo._solvers.kernel.function import SMALL
 from fastsmo._solvers.kernel.gram import OVERFLOW
 from fastsmo._solvers.kernel.optimality import assess, suspects
 from fastsmo._solvers.kernel.problem import Dual, Solution, Status, Unbounded
@@ -119,7 +120,7 @@ class Ascent:
             if self.n_iter > MOST_STEPS + MOST_STEPS_PER_ROW * n:
                 break
             allowed = budget if max_iter < 0 else max(0, min(budget, max_iter - self.n_iter))
-            steps_before = self.n_iter
+            steps_before, gap_before = self.n_iter, self.gap
             aim = self.goal * (FLOAT32_AIM if self.single else 1.0)
             if n <= TINY:  # a few more steps cost nothing, and leave toy problems exact
                 aim = max(aim / 100, 4 * self.noise)
@@ -136,7 +137,7 @@ class Ascent:
                 continue
 
             budget *= 2
-            if self.single and not reached and not rescue.is_due(self.gram, n, self.n_iter):
+            if not reached and self.can_do_without_rescue(gap_before):
                 continue
             if self.is_lost_in_noise() and best[1] < math.inf:
                 break
@@ -160,6 +161,15 @@ class Ascent:
         if max(self.gap, self.noise) < max(self.wanted, relative * self.scale):
             return "optimal"
         return "imprecise" if self.gap < 2e3 * self.noise else "stalled"
+
+    def can_do_without_rescue(self, gap_before: float) -> bool:
+        """Whether to go straight on with pair steps, after a phase that fell short."""
+        n = len(self.problem.rows)
+        if self.single and not rescue.is_due(self.gram, n, self.n_iter):
+            return True
+        # The next phase is twice as long, so at not quite this rate it will finish.
+        rate = self.gap / gap_before
+        return n > SMALL and not self.direct and rate < 0.2 and self.gap * rate**1.5 < self.goal
 
     def is_lost_in_noise(self) -> bool:
         """Whether the gap is down to rounding, or the margin that it must be small beside."""
@@ -189,8 +199,8 @@ class Ascent:
         if not self.direct:
             self.rescore()
         before = self.alpha, self.objective() - self.noise * self.total
-        is_near = self.gap < 0.3 * self.scale
-        found = self.rescuer.improve(self.alpha, self.scores, self.goal, effort, is_near, focus)
+        distance = self.gap / self.scale if self.scale > 0 else math.inf
+        found = self.rescuer.improve(self.alpha, self.scores, self.goal, effort, distance, focus)
         if found is not None:
             self.alpha, steps = found
             self.n_iter += steps

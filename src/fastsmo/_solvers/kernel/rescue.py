@@ -22,6 +22,7 @@ from fastsmo._types import Floats, Ints
 # A pair step takes about as long as this many multiply-adds in each of a solve's factorisations;
 # a few times longer on large problems.
 STEP_WORK = 1000
+NEAR, FAR = 0.3, 10  # gaps, over the size of the decision values
 QUICK_RANK = 300  # up to this, no method beats a low-rank factor
 LARGEST_BLOCK = 4000  # its factorisation must not keep Ctrl-C waiting
 
@@ -75,28 +76,29 @@ class Rescue:
         )  # it takes pair steps too
 
     def improve(
-        self, alpha: Floats, scores: Floats, goal: float, effort: float, is_near: bool, focus: int
+        self, alpha: Floats, scores: Floats, goal: float, effort: float, distance: float, focus: int
     ) -> tuple[Floats, int] | None:
-        """Return None if it would take much longer than `effort` pair steps. With a linear
-        kernel, a `focus` other than 0 limits the rows that may move."""
+        """Return None if it would take much longer than `effort` pair steps. `distance` is the
+        gap over the decision values' size. With a linear kernel, a `focus` other than 0 limits
+        the rows that may move."""
         gram, team, n = self.space.gram, self.space.team, len(self.problem.rows)
         with one_blas_thread(), gram.rescue_lock if n > 500 and not focus else nullcontext():
             self.space.release()
             if not focus:
                 work = STEP_WORK * (effort + 1e4) * min(5, max(1, n / 400))
-                return self.within(work, alpha, scores, goal, is_near)
+                return self.within(work, alpha, scores, goal, distance)
             rows, n_needed = _most_promising(self.problem, alpha, scores)
             rows = np.sort(rows[: focus + n_needed])
             kernel = LowRankKernel(gram.features(self.problem.rows[rows]), team)
             return self.on_block(rows, kernel, alpha, scores, goal)
 
     def within(
-        self, work: float, alpha: Floats, scores: Floats, goal: float, is_near: bool
+        self, work: float, alpha: Floats, scores: Floats, goal: float, distance: float
     ) -> tuple[Floats, int] | None:
         """Use the cheapest method that suits the kernel's rank and the free variables."""
         space, problem, gram, n = self.space, self.problem, self.space.gram, len(self.problem.rows)
         rows, n_needed = _most_promising(problem, alpha, scores)
-        size = min(n, math.isqrt(self.room), LARGEST_BLOCK)
+        size, is_near = min(n, math.isqrt(self.room), LARGEST_BLOCK), distance < NEAR
         affordable = int(min(n, (6 * work) ** (1 / 3)))
         factor: Matrix | None = None
         if gram.n_features < n and gram.n_features**2 < min(self.room, 4 * work / n):
@@ -106,17 +108,19 @@ class Rescue:
             size = min(size, affordable, n_needed + affordable // 8)
         else:
             max_rank = int(min(0.6 * n, self.room / n, math.sqrt(3 * work / n)))
+            # It takes four times the steps of a dense solve, so they must be that much cheaper,
+            # unless pair steps are getting nowhere.
+            widest = min(size, int(0.65 * n))
+            largest = min(widest, int(affordable * (2 if distance > FAR else 0.8)))
             if self.proximal_may_help:
                 factor = self.factor(goal, min(max_rank, QUICK_RANK))
-                # It takes four times the steps of a dense solve, so they must be that much cheaper.
-                largest = min(size, int(0.65 * n))
-                if factor is None and 2 * affordable >= largest:
-                    found = proximal_point(space, problem, alpha, scores, goal, largest)
-                    # With targets it starts afresh, and would only come to the same point again.
-                    self.proximal_may_help = bool(found) and not problem.target.any()
-                    if found or space.team.halted:
-                        return found
-            if factor is None and not self.proximal_may_help:
+            if self.proximal_may_help and factor is None and n_needed <= 1.2 * largest:
+                found = proximal_point(space, problem, alpha, scores, goal, largest)
+                # With targets it starts afresh, and would only come to the same point again.
+                self.proximal_may_help = not problem.target.any() if found else largest < widest
+                if found or space.team.halted:
+                    return found
+            if factor is None and (largest == widest or not self.proximal_may_help):
                 factor = self.factor(goal, max_rank)
         if factor is not None:
             return self.on_block(
