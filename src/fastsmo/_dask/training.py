@@ -150,7 +150,8 @@ class BlockRows:
         parts = self.data.sums(
             partial(action, **arguments), task, [self.centers[p] for p in live], (len(live), length)
         )
-        return parts.sum(axis=0, split_every=16).compute().reshape(len(live), length)
+        total = parts.sum(axis=0, split_every=16).compute()
+        return total.reshape(len(live), length).copy()  # what comes off the wire may be unaligned
 
     def _terms(self, live: Ints, W: Floats, widths: Floats) -> Floats:
         d = W.shape[1]
