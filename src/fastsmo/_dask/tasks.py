@@ -1,5 +1,6 @@
 """What runs on the workers: the in-memory sums, over one block of rows."""
 
+import copy
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -101,6 +102,8 @@ class BlockReader(NamedTuple):
             return np.zeros((1, length))
         matrix = inputs.read_matrix(self.estimator_class(), X, reset=True)
         matrix.bias = self.bias
-        y = self.classes.searchsorted(y) if self.labelled else np.asarray(y, np.float64)
+        # Arrays that come off the wire may be unaligned, which copying cures.
+        action, centers = copy.deepcopy((action, centers))
+        y = self.classes.searchsorted(y) if self.labelled else np.array(y, np.float64)
         weights = np.maximum(inputs.read_raw_weights(sample_weight, matrix.n_rows), 0)
         return action(Block(matrix, task.problems(y, weights), centers)).reshape(1, length)

@@ -136,7 +136,7 @@ def require_two_classes(classes: Any) -> None:
 
 
 def read_targets(estimator: Any, y: Data, n_rows: int) -> Floats:
-    targets = np.ascontiguousarray(_read_column(estimator, y, n_rows), np.float64)
+    targets = np.require(_read_column(estimator, y, n_rows), np.float64, ("C", "A"))
     if not np.abs(targets).max() < 1e150:
         assert_all_finite(targets, input_name="y")
         raise ValueError("y is too large: its squares overflow float64. Scale it.")

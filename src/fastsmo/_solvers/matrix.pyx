@@ -256,7 +256,7 @@ cdef object checked(array, int64_t length):
     array = np.ascontiguousarray(array, np.float64)
     if array.ndim != 2 or array.shape[1] != length:
         raise ValueError(f"Expected rows of length {length}, got shape {array.shape}.")
-    return array
+    return array if array.flags.aligned else array.copy()
 
 
 cdef Pass plan(Matrix matrix, int64_t n_problems, int64_t most_segments):
