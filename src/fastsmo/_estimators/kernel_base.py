@@ -179,8 +179,10 @@ class KernelEstimator(Estimator):
         if sp.issparse(vectors):
             vectors = Matrix(vectors).X  # checked, before SciPy's loops trust it
             vectors = vectors if self._center is None else vectors.toarray()
+        # A model that was sent to another process may hold unaligned arrays.
+        center = None if self._center is None else self._center.copy()
         function = KernelFunction(
-            self.kernel, self._gamma, self.degree, self.coef0, self._center, self._density
+            self.kernel, self._gamma, self.degree, self.coef0, center, self._density
         )
         return Expansion(function, vectors, self._dual_coef_, counts, team)
 

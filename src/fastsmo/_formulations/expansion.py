@@ -44,7 +44,7 @@ class Expansion:
         self, function: KernelFunction, vectors: Any, dual_coef: Floats, counts: Ints, team: Team
     ) -> None:
         self.function, self.vectors, self.team = function, vectors, team
-        self.dual_coef = np.ascontiguousarray(dual_coef, np.float64)
+        self.dual_coef = np.require(dual_coef, np.float64, ("C", "A"))
         self.counts = counts.astype(np.int64)
         self.n_outputs = max(1, len(counts) * (len(counts) - 1) // 2)
 
