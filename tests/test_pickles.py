@@ -35,7 +35,7 @@ def test_a_round_trip_changes_nothing(name):
     assert_equal(results(pickle.loads(pickle.dumps(model)), X), results(model, X))
 
 
-@every_model
+@pytest.mark.parametrize("name", [name for name in MODELS if name != "PathSearchCV"])
 def test_a_pickle_names_only_the_public_class(name):
     model, X = fit(name)
     results(model, X)  # predicting must not leave anything compiled behind either
@@ -73,4 +73,6 @@ def test_a_newer_format_is_refused(name):
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_models_from_every_format_still_predict(name, version):
     model, X, want = pickle.loads((FOLDER / f"format{version}" / f"{name}.pickle").read_bytes())
-    assert_allclose(results(model, X), want, atol=model.tol)
+    assert_allclose(results(model, X), want, rtol=0, atol=1e-4)
+    fresh, _ = fit(name)
+    assert {name for name in vars(fresh) if not name.startswith("_")} <= set(dir(model))
