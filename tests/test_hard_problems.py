@@ -11,7 +11,7 @@ from sklearn.datasets import load_breast_cancer, load_diabetes
 from sklearn.exceptions import ConvergenceWarning
 
 from fastsmo import SVC, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
-from fastsmo._solvers.kernel import rescue
+from fastsmo._solvers.dual import rescue
 
 SUPERVISED = [SVC, NuSVC, SVR, NuSVR]
 sizes = pytest.mark.parametrize("n", [120, 2000])

@@ -4,7 +4,7 @@ import pytest
 from processes import TESTS, run_python
 
 import fastsmo
-from fastsmo._arithmetic import dispatch
+from fastsmo._simd import dispatch
 
 NUMERICAL_CORE = [
     "test_matrix.py",

@@ -17,7 +17,7 @@ from samples import (
 )
 
 from fastsmo import SVC, SVR, NuSVC, NuSVR, OneClassSVM
-from fastsmo._solvers.kernel.driver import DualSolver
+from fastsmo._solvers.dual.driver import DualSolver
 
 
 def one_hot_blobs(n):

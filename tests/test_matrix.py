@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracles import dense
 from samples import with_int64_indices
 
-from fastsmo._runtime.team import Team
-from fastsmo._solvers.matrix import Matrix
+from fastsmo._data.matrix import Matrix
+from fastsmo._parallel.team import Team
 
 BIAS = 1.5
 LAYOUTS = {"dense": np.asarray, "csr": sp.csr_array, "csr64": with_int64_indices}

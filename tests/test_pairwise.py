@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracles import pair_coefficients
 from scipy.optimize import minimize
 
-from fastsmo._formulations.pairwise import fit_sigmoid, pair_weights, tally
-from fastsmo._formulations.probability import couple
+from fastsmo._models.pairwise import fit_sigmoid, pair_weights, tally
+from fastsmo._models.probability import couple
 
 
 def ternary(*shape):

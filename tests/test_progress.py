@@ -15,7 +15,7 @@ from sklearn.callback import FitCallback, ProgressBar, ScoringMonitor
 from sklearn.model_selection import GridSearchCV
 
 from fastsmo import SVC, LinearSVC, NuSVC
-from fastsmo._solvers.kernel import rescue
+from fastsmo._solvers.dual import rescue
 
 every_solver = cases(
     "model",

@@ -16,7 +16,7 @@ from sklearn.base import clone
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from fastsmo import SVC, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
-from fastsmo._runtime.threads import thread_count
+from fastsmo._parallel.threads import thread_count
 
 SPARSE = {"make": sparse_blobs, "per_row": 30}
 # Each is large enough for helper threads to be called in.

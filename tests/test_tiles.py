@@ -7,10 +7,10 @@ from numpy.testing import assert_allclose
 from oracles import kernel_values
 from samples import KERNELS, cases, with_int64_indices
 
-from fastsmo._runtime.team import Team
-from fastsmo._solvers.kernel.function import KernelFunction
-from fastsmo._solvers.kernel.tiles import Tiles
-from fastsmo._solvers.matrix import Matrix
+from fastsmo._data.matrix import Matrix
+from fastsmo._kernels.functions import KernelFunction
+from fastsmo._kernels.tiles import Tiles
+from fastsmo._parallel.team import Team
 
 both_precisions = cases("single", {"float32": True, "float64": False})
 # How the rows are stored, and the share of non-zeros that the loops are told to expect.

@@ -3,8 +3,8 @@
 import platform
 from importlib.metadata import version
 
-from fastsmo._arithmetic import dispatch
-from fastsmo._runtime.threads import thread_count
+from fastsmo._parallel.threads import thread_count
+from fastsmo._simd import dispatch
 
 __version__ = "0.1.0"
 

@@ -1,4 +1,4 @@
-headers = include_directories('_arithmetic')
+headers = include_directories('_simd')
 
 # The loops' small functions pass vectors around, and must melt into their callers.
 always_inline = '-DCYTHON_INLINE=inline __attribute__((always_inline))'
@@ -18,23 +18,29 @@ foreach level, flags : levels
   foreach bits : ['32', '64']
     name = f'@level@_float@bits@'
     py.extension_module(
-      name, '_arithmetic/loops.pyx',
-      cython_args: ['--module-name', f'fastsmo._arithmetic.@name@'],
+      name, '_simd/loops.pyx',
+      cython_args: ['--module-name', f'fastsmo._simd.@name@'],
       c_args: flags + as_written + [f'-DREAL_BITS=@bits@', always_inline],
       include_directories: headers,
-      limited_api: '3.11', install: true, subdir: 'fastsmo/_arithmetic',
+      limited_api: '3.11', install: true, subdir: 'fastsmo/_simd',
     )
   endforeach
 endforeach
 
 modules = {
-  '_arithmetic': ['dispatch'],
-  '_runtime': ['scratch', 'team'],
-  '_solvers': ['matrix'],
-  '_solvers/kernel': ['tiles', 'smo', 'optimality', 'small_pairs'],
-  '_solvers/linear': ['sweeps', 'smoothed', 'line_search', 'course', 'simplex', 'lasso',
-                      'compress', 'subgradient'],
-  '_formulations': ['pairwise'],
+  '_simd': ['dispatch'],
+  '_parallel': ['scratch', 'team'],
+
+  '_data': ['matrix', 'compress'],
+
+  '_kernels': ['tiles'],
+  '_solvers/dual': ['smo', 'optimality', 'small_pairs'],
+  '_models': ['pairwise'],
+
+  '_solvers': ['line_search'],
+  '_solvers/linear': ['sweeps', 'smoothed', 'course', 'simplex', 'lasso'],
+
+  '_solvers/sgd': ['subgradient'],
 }
 foreach folder, names : modules
   foreach name : names

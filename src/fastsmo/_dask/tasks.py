@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastsmo._data.matrix import Matrix
 from fastsmo._estimators import inputs
-from fastsmo._runtime.team import Team
+from fastsmo._parallel.team import Team
 from fastsmo._solvers.linear import driver
 from fastsmo._solvers.linear.local_rows import LocalRows
 from fastsmo._solvers.linear.problem import Problems
-from fastsmo._solvers.matrix import Matrix
 from fastsmo._types import Data, Floats
 
 STEP_GRID = np.concatenate([[0], 4.0 ** np.arange(-12, -4), 2.0 ** np.arange(-8, 2.1, 0.5)])

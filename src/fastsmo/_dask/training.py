@@ -16,9 +16,9 @@ import numpy as np
 from fastsmo._dask.blocks import aligned, row_blocks, with_known_lengths
 from fastsmo._dask.tasks import STEP_GRID, Block, BlockReader, Center
 from fastsmo._estimators import inputs
-from fastsmo._formulations.primals import OneVsRest, Regression
-from fastsmo._runtime.team import Team
-from fastsmo._runtime.threads import one_blas_thread
+from fastsmo._parallel.team import Team
+from fastsmo._parallel.threads import one_blas_thread
+from fastsmo._problems.primals import OneVsRest, Regression
 from fastsmo._solvers.linear import driver, newton
 from fastsmo._solvers.linear.driver import Settings
 from fastsmo._solvers.linear.problem import Result, Start

@@ -12,8 +12,8 @@ from sklearn.exceptions import NotFittedError
 from fastsmo._estimators import parameters
 from fastsmo._estimators.inputs import is_dask
 from fastsmo._estimators.progress import fitting
-from fastsmo._runtime.team import Team
-from fastsmo._runtime.threads import thread_count
+from fastsmo._parallel.team import Team
+from fastsmo._parallel.threads import thread_count
 from fastsmo._types import Data
 
 FORMAT_VERSION = 1

@@ -14,11 +14,11 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from fastsmo._runtime.team import Team
-from fastsmo._runtime.warn import warn
-from fastsmo._solvers.kernel.gram import OVERFLOW
-from fastsmo._solvers.matrix import Matrix
+from fastsmo._data.matrix import Matrix
+from fastsmo._kernels.matrix import OVERFLOW
+from fastsmo._parallel.team import Team
 from fastsmo._types import Data, Floats, Ints
+from fastsmo._warn import warn
 
 FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 

@@ -7,20 +7,20 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.exceptions import ConvergenceWarning
 
+from fastsmo._data.matrix import Matrix
 from fastsmo._estimators import parameters as rules
 from fastsmo._estimators.base import Estimator
 from fastsmo._estimators.inputs import as_public_csr, read_matrix, require_finite
 from fastsmo._estimators.kernel_data import call_kernel, is_built_in
-from fastsmo._formulations.expansion import Expansion, Precision
-from fastsmo._runtime.team import Team
-from fastsmo._runtime.warn import warn
-from fastsmo._solvers.kernel.function import KernelFunction
-from fastsmo._solvers.kernel.gram import OVERFLOW, Gram
-from fastsmo._solvers.kernel.problem import Solution
-from fastsmo._solvers.kernel.tiles import KINDS
-from fastsmo._solvers.kernel.workspace import Settings
-from fastsmo._solvers.matrix import Matrix
+from fastsmo._kernels.functions import KernelFunction
+from fastsmo._kernels.matrix import OVERFLOW, Gram
+from fastsmo._kernels.tiles import KINDS
+from fastsmo._models.kernel import Expansion, Precision
+from fastsmo._parallel.team import Team
+from fastsmo._solvers.dual.problem import Solution
+from fastsmo._solvers.dual.workspace import Settings
 from fastsmo._types import Data, Floats, Ints
+from fastsmo._warn import warn
 
 ADVICE = "Consider pre-processing your data with StandardScaler or MinMaxScaler."
 SHORTFALLS = {

@@ -17,16 +17,16 @@ from fastsmo._estimators.base import lazy_on_dask
 from fastsmo._estimators.kernel_base import KernelEstimator
 from fastsmo._estimators.kernel_data import build_gram, read_kernel_input
 from fastsmo._estimators.progress import begin_problem
-from fastsmo._formulations import probability
-from fastsmo._formulations.one_vs_one import Pairs
-from fastsmo._formulations.pairwise import tally
-from fastsmo._runtime.team import Team
-from fastsmo._runtime.threads import spread
-from fastsmo._runtime.warn import warn
-from fastsmo._solvers.kernel.driver import DualSolver
-from fastsmo._solvers.kernel.gram import Gram
-from fastsmo._solvers.kernel.problem import Solution
+from fastsmo._kernels.matrix import Gram
+from fastsmo._models import probability
+from fastsmo._models.pairwise import tally
+from fastsmo._parallel.team import Team
+from fastsmo._parallel.threads import spread
+from fastsmo._problems.one_vs_one import Pairs
+from fastsmo._solvers.dual.driver import DualSolver
+from fastsmo._solvers.dual.problem import Solution
 from fastsmo._types import Data, Floats, Ints, Mask
+from fastsmo._warn import warn
 
 
 class NoMargin(ValueError):

@@ -7,13 +7,13 @@ import scipy.sparse as sp
 from sklearn.base import clone, is_outlier_detector
 from sklearn.utils import check_array
 
+from fastsmo._data.matrix import Matrix
 from fastsmo._estimators.inputs import FLOATS, checked_structure, read_training_matrix, refuse_dask
-from fastsmo._runtime.team import Team
-from fastsmo._runtime.threads import thread_count
-from fastsmo._solvers.kernel.function import KernelFunction, choose_center
-from fastsmo._solvers.kernel.gram import OVERFLOW, Gram
-from fastsmo._solvers.kernel.tiles import Tiles
-from fastsmo._solvers.matrix import Matrix
+from fastsmo._kernels.functions import KernelFunction, choose_center
+from fastsmo._kernels.matrix import OVERFLOW, Gram
+from fastsmo._kernels.tiles import Tiles
+from fastsmo._parallel.team import Team
+from fastsmo._parallel.threads import thread_count
 from fastsmo._types import Data, Floats
 
 

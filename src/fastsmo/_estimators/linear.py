@@ -14,12 +14,12 @@ from fastsmo._estimators.docstrings import with_shared_entries
 from fastsmo._estimators.linear_base import LinearClassifier, LinearEstimator
 from fastsmo._estimators.linear_data import LocalSet, TrainingSet, read_training_set
 from fastsmo._estimators.progress import begin_problem
-from fastsmo._formulations.primals import OneVsRest, Regression
-from fastsmo._runtime.team import Team
-from fastsmo._runtime.warn import warn
+from fastsmo._parallel.team import Team
+from fastsmo._problems.primals import OneVsRest, Regression
 from fastsmo._solvers.linear.driver import Settings, problems_per_batch
 from fastsmo._solvers.linear.problem import Loss, Result, Start
 from fastsmo._types import Data, Floats, Ints
+from fastsmo._warn import warn
 
 ONLY = np.zeros(1, np.intp)  # the outputs of a model that has one
 NEVER = -1e30  # the score of a class that had no weight

@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin
 
 from fastsmo._estimators.base import Estimator, lazy_on_dask
 from fastsmo._estimators.inputs import as_public_csr, checked_structure, read_matrix, require_finite
-from fastsmo._runtime.threads import one_blas_thread
+from fastsmo._parallel.threads import one_blas_thread
 from fastsmo._types import Data, Floats
 
 

@@ -5,8 +5,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from fastsmo._estimators import inputs
-from fastsmo._formulations.primals import OneVsRest, Regression
-from fastsmo._runtime.team import Team
+from fastsmo._parallel.team import Team
+from fastsmo._problems.primals import OneVsRest, Regression
 from fastsmo._solvers.linear import crammer_singer, driver, l1
 from fastsmo._solvers.linear.driver import Settings
 from fastsmo._solvers.linear.problem import Result, Start

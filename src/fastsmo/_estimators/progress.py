@@ -9,8 +9,8 @@ from typing import Any
 
 from sklearn import get_config
 
-from fastsmo._runtime.team import Team
-from fastsmo._runtime.threads import thread_count
+from fastsmo._parallel.team import Team
+from fastsmo._parallel.threads import thread_count
 from fastsmo._types import Data
 
 BAR_WIDTH = 24

@@ -13,10 +13,10 @@ from fastsmo._estimators import parameters as rules
 from fastsmo._estimators.base import public
 from fastsmo._estimators.docstrings import with_shared_entries
 from fastsmo._estimators.linear_base import LinearClassifier
-from fastsmo._runtime.team import Team
-from fastsmo._runtime.warn import warn
-from fastsmo._solvers.linear.stochastic import Batch, Stream
+from fastsmo._parallel.team import Team
+from fastsmo._solvers.sgd.stochastic import Batch, Stream
 from fastsmo._types import Data
+from fastsmo._warn import warn
 
 
 @public

@@ -10,12 +10,12 @@ from fastsmo._estimators import parameters as rules
 from fastsmo._estimators.base import public
 from fastsmo._estimators.docstrings import with_shared_entries
 from fastsmo._estimators.kernel_classifiers import Boundary, KernelClassifier, NoMargin
-from fastsmo._formulations import duals
-from fastsmo._formulations.one_vs_one import Pairs
-from fastsmo._runtime.team import Team
-from fastsmo._solvers.kernel.driver import DualSolver
-from fastsmo._solvers.kernel.gram import Gram
-from fastsmo._solvers.kernel.problem import Unbounded
+from fastsmo._kernels.matrix import Gram
+from fastsmo._parallel.team import Team
+from fastsmo._problems import duals
+from fastsmo._problems.one_vs_one import Pairs
+from fastsmo._solvers.dual.driver import DualSolver
+from fastsmo._solvers.dual.problem import Unbounded
 from fastsmo._types import Floats, Ints
 
 # Shares of the largest feasible nu, tried in turn when the given one leaves no margin.

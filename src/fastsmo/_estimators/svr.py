@@ -9,19 +9,19 @@ from sklearn.base import OutlierMixin, RegressorMixin
 from sklearn.callback import with_callbacks
 from sklearn.exceptions import ConvergenceWarning
 
+from fastsmo._data.matrix import Matrix
 from fastsmo._estimators import inputs
 from fastsmo._estimators import parameters as rules
 from fastsmo._estimators.base import lazy_on_dask, public
 from fastsmo._estimators.docstrings import with_shared_entries
 from fastsmo._estimators.kernel_base import KernelEstimator
 from fastsmo._estimators.kernel_data import build_gram, read_kernel_input
-from fastsmo._formulations import duals
-from fastsmo._runtime.warn import warn
-from fastsmo._solvers.kernel.driver import DualSolver
-from fastsmo._solvers.kernel.problem import Dual, Solution, Unbounded
-from fastsmo._solvers.kernel.workspace import Settings
-from fastsmo._solvers.matrix import Matrix
+from fastsmo._problems import duals
+from fastsmo._solvers.dual.driver import DualSolver
+from fastsmo._solvers.dual.problem import Dual, Solution, Unbounded
+from fastsmo._solvers.dual.workspace import Settings
 from fastsmo._types import Data, Floats, Ints
+from fastsmo._warn import warn
 
 
 class SingleOutput(KernelEstimator):

@@ -16,10 +16,10 @@ from sklearn.utils import _safe_indexing, gen_batches
 
 from fastsmo._estimators.kernel_data import is_built_in
 from fastsmo._estimators.svc import NuSVC
-from fastsmo._formulations.expansion import BATCH_VALUES
 from fastsmo._inspection.margin import Margin, slack_of, width_of
 from fastsmo._inspection.models import Sample
 from fastsmo._inspection.table import MarginReport
+from fastsmo._models.kernel import BATCH_VALUES
 from fastsmo._types import Data, Floats, Ints
 
 FEWEST_ROWS = 128  # in a batch

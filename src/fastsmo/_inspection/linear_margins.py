@@ -12,10 +12,10 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fastsmo._estimators.inputs import weigh_classes
 from fastsmo._estimators.linear import NEVER, LinearSVC
-from fastsmo._formulations.primals import OneVsRest
 from fastsmo._inspection.margin import Margin, slack_of, width_of
 from fastsmo._inspection.models import Sample
 from fastsmo._inspection.table import MarginReport
+from fastsmo._problems.primals import OneVsRest
 from fastsmo._solvers.linear.problem import Loss
 from fastsmo._types import Floats, Ints
 

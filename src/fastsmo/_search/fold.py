@@ -15,9 +15,9 @@ from sklearn.utils import _safe_indexing, get_tags
 
 from fastsmo._estimators.base import Estimator
 from fastsmo._estimators.kernel_data import shared_kernel_matrices
-from fastsmo._runtime.warn import warn
 from fastsmo._search.grids import Plan, find_model
 from fastsmo._types import Data, Ints
+from fastsmo._warn import warn
 
 
 class Rules(NamedTuple):

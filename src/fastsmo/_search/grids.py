@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from fastsmo._estimators.base import Estimator
-from fastsmo._runtime.warn import warn
+from fastsmo._warn import warn
 
 Candidate = dict[str, Any]
 # The parameter that a path follows, and the sign that orders it from the simplest model on.

@@ -24,7 +24,7 @@ from fastsmo._estimators import parameters as rules
 from fastsmo._estimators.base import Versioned, public
 from fastsmo._estimators.kernel_data import scale_gamma
 from fastsmo._estimators.progress import Bar
-from fastsmo._runtime.threads import one_blas_thread, thread_count
+from fastsmo._parallel.threads import one_blas_thread, thread_count
 from fastsmo._search import grids, results
 from fastsmo._search.fold import Outcome, Rules, plain_accuracy, preprocessed, run_fold
 from fastsmo._types import Data

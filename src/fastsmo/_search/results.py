@@ -8,9 +8,9 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.exceptions import FitFailedWarning
 
-from fastsmo._runtime.warn import warn
 from fastsmo._search.fold import Outcome
 from fastsmo._search.grids import Candidate
+from fastsmo._warn import warn
 
 Table = Sequence[Sequence[Outcome]]  # (candidate, split)
 

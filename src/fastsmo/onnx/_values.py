@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastsmo._estimators.kernel_base import KernelEstimator
-from fastsmo._runtime.team import Team
+from fastsmo._parallel.team import Team
 from fastsmo._types import Floats
 from fastsmo.onnx._graph import Graph
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastsmo._formulations.probability import FLOOR
+from fastsmo._models.probability import FLOOR
 from fastsmo.onnx._graph import Graph
 
 
@@ -22,7 +22,7 @@ def one_vs_rest_scores(graph: Graph, values: str, k: int) -> str:
 
 
 def probabilities(graph: Graph, values: str, model: Any) -> str:
-    """As `_formulations.probability.couple` computes them."""
+    """As `_models.probability.couple` computes them."""
     present = model._weighted_classes
     first, second = np.triu_indices(len(present), 1)
     logits = graph("Sub", graph("Mul", values, -model._probA), model._probB)

@@ -9,7 +9,7 @@ from libc.stdint cimport int64_t
 
 import numpy as np
 
-from fastsmo._runtime.scratch cimport Scratch
+from fastsmo._parallel.scratch cimport Scratch
 
 ROUNDING = 1e-13  # relative gaps below this mean nothing
 

@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastsmo._runtime.team import Team
-from fastsmo._runtime.threads import one_blas_thread
+from fastsmo._data.matrix import Matrix
+from fastsmo._parallel.team import Team
+from fastsmo._parallel.threads import one_blas_thread
 from fastsmo._solvers.linear import newton
 from fastsmo._solvers.linear.descent import descend, sparse_if_worthwhile, squared_norms
 from fastsmo._solvers.linear.driver import MOST_PASSES, Settings, finish, sharpen
 from fastsmo._solvers.linear.problem import Result, Start
 from fastsmo._solvers.linear.simplex import SimplexDescent, project_rows, simplex_slopes
-from fastsmo._solvers.matrix import Matrix
 from fastsmo._types import Floats, Ints, Mask
 
 

@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from fastsmo._runtime.team import Team
-from fastsmo._runtime.threads import spread
-from fastsmo._solvers.linear.compress import compressed
+from fastsmo._data.compress import compressed
+from fastsmo._data.matrix import Matrix
+from fastsmo._parallel.team import Team
+from fastsmo._parallel.threads import spread
 from fastsmo._solvers.linear.problem import Problems, Result
 from fastsmo._solvers.linear.simplex import SimplexDescent
 from fastsmo._solvers.linear.sweeps import GROUP_SIZE, DualDescent
-from fastsmo._solvers.matrix import Matrix
 from fastsmo._types import Floats, Ints
 
 STAGE = 0.03  # each stage aims to shrink the gap by this factor

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsmo._runtime.team import Team
-from fastsmo._runtime.threads import one_blas_thread
+from fastsmo._data.matrix import Matrix
+from fastsmo._parallel.team import Team
+from fastsmo._parallel.threads import one_blas_thread
 from fastsmo._solvers.linear import newton
 from fastsmo._solvers.linear.descent import descend_all
 from fastsmo._solvers.linear.local_rows import LocalRows
 from fastsmo._solvers.linear.problem import Loss, Problems, Result, Start
-from fastsmo._solvers.matrix import Matrix
 from fastsmo._types import Floats, Mask
 
 BATCH_VALUES = 1 << 25  # in the working arrays of the problems that are solved together

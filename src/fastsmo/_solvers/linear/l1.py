@@ -3,15 +3,15 @@
 import numpy as np
 import scipy.sparse as sp
 
-from fastsmo._runtime.team import Team
-from fastsmo._runtime.threads import one_blas_thread, spread
+from fastsmo._data.matrix import Matrix
+from fastsmo._parallel.team import Team
+from fastsmo._parallel.threads import one_blas_thread, spread
 from fastsmo._solvers.cholesky import factorize
 from fastsmo._solvers.linear.course import ROUNDING
 from fastsmo._solvers.linear.driver import Settings
 from fastsmo._solvers.linear.lasso import sweep_factor, sweep_hessian
 from fastsmo._solvers.linear.local_rows import LocalRows
 from fastsmo._solvers.linear.problem import Problems, Result, Start
-from fastsmo._solvers.matrix import Matrix
 from fastsmo._types import Floats, Ints
 
 LARGEST_SET = 3000  # columns in one Hessian

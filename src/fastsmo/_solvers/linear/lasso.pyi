@@ -1,5 +1,5 @@
-from fastsmo._runtime.team import Team
-from fastsmo._solvers.matrix import Matrix
+from fastsmo._data.matrix import Matrix
+from fastsmo._parallel.team import Team
 from fastsmo._types import Floats
 
 def sweep_hessian(

@@ -8,10 +8,10 @@ from libc.stdint cimport int64_t, uint64_t
 
 import numpy as np
 
-from fastsmo._arithmetic.dispatch cimport table_for
-from fastsmo._arithmetic.table cimport GROUP, Table
-from fastsmo._runtime.team cimport Team
-from fastsmo._solvers.matrix cimport Matrix
+from fastsmo._simd.dispatch cimport table_for
+from fastsmo._simd.table cimport GROUP, Table
+from fastsmo._parallel.team cimport Team
+from fastsmo._data.matrix cimport Matrix
 
 
 cdef inline double best_weight(double w, double gradient, double curvature) noexcept nogil:

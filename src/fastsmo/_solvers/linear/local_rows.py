@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from fastsmo._runtime.team import Team
+from fastsmo._data.matrix import Matrix
+from fastsmo._parallel.team import Team
 from fastsmo._solvers.linear.newton import Terms
 from fastsmo._solvers.linear.problem import Problems
 from fastsmo._solvers.linear.smoothed import SmoothedLoss
-from fastsmo._solvers.matrix import Matrix
 from fastsmo._types import Floats, Ints, Mask
 
 

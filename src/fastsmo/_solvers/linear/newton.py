@@ -13,10 +13,10 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from fastsmo._runtime.team import Team
+from fastsmo._parallel.team import Team
 from fastsmo._solvers.cholesky import factorize
+from fastsmo._solvers.line_search import find_steps
 from fastsmo._solvers.linear.course import Course
-from fastsmo._solvers.linear.line_search import find_steps
 from fastsmo._solvers.linear.problem import Result
 from fastsmo._types import Floats, Ints, Mask
 

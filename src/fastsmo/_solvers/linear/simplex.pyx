@@ -10,11 +10,11 @@ from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 import numpy as np
 
-from fastsmo._arithmetic.dispatch cimport table_for
-from fastsmo._arithmetic.table cimport GROUP, Table
-from fastsmo._runtime.scratch cimport Scratch, round_up
-from fastsmo._runtime.team cimport Team
-from fastsmo._solvers.matrix cimport Matrix
+from fastsmo._simd.dispatch cimport table_for
+from fastsmo._simd.table cimport GROUP, Table
+from fastsmo._parallel.scratch cimport Scratch, round_up
+from fastsmo._parallel.team cimport Team
+from fastsmo._data.matrix cimport Matrix
 
 
 cdef inline void project(double* point, int64_t k) noexcept nogil:

@@ -1,4 +1,4 @@
-from fastsmo._runtime.team import Team
+from fastsmo._parallel.team import Team
 from fastsmo._solvers.linear.problem import Problems
 from fastsmo._types import Floats, Ints, Mask
 

@@ -4,10 +4,10 @@ from libc.stdint cimport int64_t
 
 import numpy as np
 
-from fastsmo._arithmetic.dispatch cimport table_for
-from fastsmo._arithmetic.table cimport Loss, Smoothed
-from fastsmo._runtime.scratch cimport address, round_up
-from fastsmo._runtime.team cimport Team
+from fastsmo._simd.dispatch cimport table_for
+from fastsmo._simd.table cimport Loss, Smoothed
+from fastsmo._parallel.scratch cimport address, round_up
+from fastsmo._parallel.team cimport Team
 
 cdef enum:
     SEGMENT = 4096               # rows in a chunk

@@ -1,6 +1,6 @@
-from fastsmo._runtime.team import Team
+from fastsmo._data.matrix import Matrix
+from fastsmo._parallel.team import Team
 from fastsmo._solvers.linear.problem import Problems
-from fastsmo._solvers.matrix import Matrix
 from fastsmo._types import Floats
 
 GROUP_SIZE: int

@@ -5,11 +5,11 @@ from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 import numpy as np
 
-from fastsmo._arithmetic.dispatch cimport table_for
-from fastsmo._arithmetic.table cimport GROUP, Descent, Loss
-from fastsmo._runtime.scratch cimport Scratch, address, round_up
-from fastsmo._runtime.team cimport Team
-from fastsmo._solvers.matrix cimport Matrix
+from fastsmo._simd.dispatch cimport table_for
+from fastsmo._simd.table cimport GROUP, Descent, Loss
+from fastsmo._parallel.scratch cimport Scratch, address, round_up
+from fastsmo._parallel.team cimport Team
+from fastsmo._data.matrix cimport Matrix
 
 GROUP_SIZE = GROUP
 cdef double PATIENCE = 0.1       # of the last sweep's largest violation

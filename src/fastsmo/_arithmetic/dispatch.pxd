@@ -1,4 +1,0 @@
-from fastsmo._arithmetic.table cimport Table
-
-
-cdef const Table* table_for(bint single) noexcept nogil

@@ -1,0 +1,1 @@
+"""Rows of data, read in place, and the passes over them."""

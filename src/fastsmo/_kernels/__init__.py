@@ -1,0 +1,1 @@
+"""Kernel functions, and the kernel matrix of a training set."""

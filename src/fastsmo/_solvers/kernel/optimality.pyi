@@ -1,7 +1,0 @@
-from fastsmo._solvers.kernel.problem import Dual
-from fastsmo._types import Floats, Ints
-
-def assess(
-    problem: Dual, alpha: Floats, scores: Floats
-) -> tuple[float, list[float], float, float]: ...
-def suspects(problem: Dual, alpha: Floats, scores: Floats, doubt: Floats, goal: float) -> Ints: ...
