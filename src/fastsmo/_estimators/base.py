@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from typing import Any, ClassVar, TypeVar
 
 from sklearn.base import BaseEstimator
-from sklearn.callback import CallbackSupportMixin
 from sklearn.exceptions import NotFittedError
 
 from fastsmo._estimators import parameters
+from fastsmo._estimators.callbacks import CallbackSupportMixin
 from fastsmo._estimators.inputs import is_dask
 from fastsmo._estimators.progress import fitting
 from fastsmo._parallel.team import Team

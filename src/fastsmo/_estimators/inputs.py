@@ -203,5 +203,5 @@ def require_two_weighted_classes(totals: Floats, consequence: str = "") -> None:
 
 def as_public_csr(*args: Any, **kwargs: Any) -> Any:
     """A CSR matrix of the class that scikit-learn's `sparse_interface` setting asks for."""
-    as_array = get_config()["sparse_interface"] == "sparray"
+    as_array = get_config().get("sparse_interface") == "sparray"
     return (sp.csr_array if as_array else sp.csr_matrix)(*args, **kwargs)

@@ -13,7 +13,6 @@ import joblib
 import numpy as np
 from sklearn import get_config
 from sklearn.base import ClassifierMixin, clone, is_classifier
-from sklearn.callback import with_callbacks
 from sklearn.metrics import check_scoring, get_scorer
 from sklearn.model_selection import GridSearchCV, ParameterGrid, check_cv
 from sklearn.utils import indexable
@@ -22,6 +21,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from fastsmo._estimators import parameters as rules
 from fastsmo._estimators.base import Versioned, public
+from fastsmo._estimators.callbacks import has_callbacks, with_callbacks
 from fastsmo._estimators.kernel_data import scale_gamma
 from fastsmo._estimators.progress import Bar
 from fastsmo._parallel.threads import one_blas_thread, thread_count
@@ -153,8 +153,10 @@ class PathSearchCV(Versioned, GridSearchCV):
 
         plans = grids.make_plans(candidates, model, prefix)
         tasks = [(plan, split) for plan in plans for split in range(len(splits))]
-        context = self._init_callback_context(max_subtasks=len(tasks))
-        context.call_on_fit_task_begin(estimator=self, X=X, y=y)
+        context = None
+        if has_callbacks(self):
+            context = self._init_callback_context(max_subtasks=len(tasks))
+            context.call_on_fit_task_begin(estimator=self, X=X, y=y)
         bar = Bar(type(self).__name__) if self.verbose else None
         table = [[Outcome(None)] * len(splits) for _ in candidates]
         cancel = threading.Event()
@@ -165,9 +167,10 @@ class PathSearchCV(Versioned, GridSearchCV):
             for done, (outcomes, (_, split)) in enumerate(zip(found, tasks, strict=True), 1):
                 for index, outcome in outcomes.items():
                     table[index][split] = outcome
-                task = context.subcontext(task_name="fold")
-                task.call_on_fit_task_begin(estimator=self)
-                task.call_on_fit_task_end(estimator=self)
+                if context:
+                    task = context.subcontext(task_name="fold")
+                    task.call_on_fit_task_begin(estimator=self)
+                    task.call_on_fit_task_end(estimator=self)
                 if bar:
                     detail = f"{len(candidates)} candidates, {done}/{len(tasks)} folds"
                     bar.draw(done / len(tasks), detail, last=done == len(tasks))
@@ -183,7 +186,8 @@ class PathSearchCV(Versioned, GridSearchCV):
             grids.warn_if_on_edge(candidates, self.best_params_, prefix)
         if self.refit:
             self._refit(X, y, fit_params)
-        context.call_on_fit_task_end(estimator=self, X=X, y=y)
+        if context:
+            context.call_on_fit_task_end(estimator=self, X=X, y=y)
         return self
 
     def _scorers(self) -> Any:
