@@ -30,10 +30,24 @@ def kernel_values(A, B, kind, gamma=1.0, degree=3, coef0=0.0):
     if kind == "rbf":
         A, B = A - A[0], B - A[0]
         return np.exp(-gamma * ((A * A).sum(1)[:, None] + (B * B).sum(1) - 2 * A @ B.T))
+    if kind == "laplacian":
+        return np.exp(-gamma * cdist(A, B, "cityblock"))
+    if kind == "chi2":
+        return np.exp(-gamma * np.array([_ratio((a - B) ** 2, a + B).sum(1) for a in A]))
+    if kind == "intersection":
+        return np.array([np.minimum(a, B).sum(1) for a in A])
+    if kind == "cosine":
+        return _ratio(A @ B.T, np.outer(np.linalg.norm(A, axis=1), np.linalg.norm(B, axis=1)))
+    if kind == "tanimoto":
+        return _ratio(A @ B.T, (A * A).sum(1)[:, None] + (B * B).sum(1) - A @ B.T, empty=1.0)
     if kind == "linear":
         return A @ B.T
     inner = gamma * (A @ B.T) + coef0
     return inner**degree if kind == "poly" else np.tanh(inner)
+
+
+def _ratio(top, bottom, empty=0.0):
+    return np.divide(top, bottom, out=np.full(top.shape, empty), where=bottom != 0)
 
 
 def pair_coefficients(model):
