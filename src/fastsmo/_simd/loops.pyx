@@ -14,6 +14,7 @@ include "pairs.pxi"
 include "hessian.pxi"
 include "smoothing.pxi"
 include "descent.pxi"
+include "subgradient.pxi"
 
 cdef Table table = Table(
     real_bytes=sizeof(real), width=WIDTH,
