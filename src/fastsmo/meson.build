@@ -38,7 +38,7 @@ modules = {
   '_models': ['pairwise'],
 
   '_solvers': ['line_search'],
-  '_solvers/linear': ['sweeps', 'smoothed', 'course', 'simplex', 'lasso'],
+  '_solvers/linear': ['sweeps', 'smoothed', 'continuation', 'simplex', 'lasso'],
 
   '_solvers/sgd': ['subgradient'],
 }

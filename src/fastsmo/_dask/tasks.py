@@ -39,8 +39,8 @@ class Block:
                 self.rows.recenter(line, np.zeros(1), np.array([width]), np.ones(1, bool))
 
     def rough_solution(self) -> Floats:
-        rows, settings = self.rows, driver.Settings(0.01, 50)
-        return driver.solve(rows.matrix, rows.problems, None, settings, rows.team).weights
+        rows, options = self.rows, driver.LinearOptions(0.01, 50)
+        return driver.solve(rows.matrix, rows.problems, None, options, rows.team).weights
 
     def terms(self, W: Floats, widths: Floats, diagonal: bool) -> Floats:
         """Newton's terms, then the Hessian's diagonal or its upper triangle."""

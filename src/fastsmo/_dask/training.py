@@ -20,7 +20,7 @@ from fastsmo._parallel.team import Team
 from fastsmo._parallel.threads import one_blas_thread
 from fastsmo._problems.primals import OneVsRest, Regression
 from fastsmo._solvers.linear import driver, newton
-from fastsmo._solvers.linear.driver import Settings
+from fastsmo._solvers.linear.driver import LinearOptions
 from fastsmo._solvers.linear.problem import Result, Start
 from fastsmo._types import Data, Floats, Ints, Mask
 
@@ -63,7 +63,7 @@ class BlockSet:
         inputs.check_weight_range(
             min(s.least_weight for s in summaries), float(self.block_weights.sum())
         )
-        self.target_spread = sum(s.target_size for s in summaries) / self.block_weights.sum()
+        self.target_scale = sum(s.target_size for s in summaries) / self.block_weights.sum()
         self.classes: Any = None
         self.class_totals: Floats = np.empty(0)
         if labelled:
@@ -101,7 +101,11 @@ class BlockSet:
         )
 
     def solve(
-        self, task: OneVsRest | Regression, penalty: str, start: Start | None, settings: Settings
+        self,
+        task: OneVsRest | Regression,
+        penalty: str,
+        start: Start | None,
+        options: LinearOptions,
     ) -> Result:
         if penalty != "l2":
             raise ValueError(ONLY_L2)
@@ -115,7 +119,7 @@ class BlockSet:
             boost = self.block_weights.sum() / self.block_weights[heaviest]
             rough = self.sums(Block.rough_solution, task._replace(C=task.C * boost), [], shape)
             W = rough.blocks[heaviest].compute().reshape(shape).copy()
-        widths = driver.first_widths(task.loss, np.full(k, self.target_spread), warm=False) / (
+        widths = driver.first_widths(task.loss, np.full(k, self.target_scale), warm=False) / (
             1 if task.loss.squared else 4
         )
         rows = BlockRows(self, task, iterative)
@@ -125,13 +129,13 @@ class BlockSet:
                 W,
                 widths,
                 task.loss.width,
-                settings.tol,
-                settings.max_iter,
+                options.tol,
+                options.max_iter,
                 self.team,
                 iterative,
             )
 
-    def solve_jointly(self, costs: Floats, start: Start | None, settings: Settings) -> Result:
+    def solve_jointly(self, costs: Floats, start: Start | None, options: LinearOptions) -> Result:
         raise ValueError(ONLY_L2)
 
 
@@ -165,8 +169,8 @@ class BlockRows:
             sums = self._terms(live, W, widths)
         self.expects_full_steps = self.task.loss.squared and (steps is None or (steps == 1).all())
         self.moved, self.W, self.widths, self.ahead = live, W, widths, None
-        self.pulled, self.second = np.hsplit(sums[:, 2:], [W.shape[1]])
-        return newton.Terms(sums[:, 0], sums[:, 1], self.pulled)
+        self.dual_weights, self.second = np.hsplit(sums[:, 2:], [W.shape[1]])
+        return newton.Terms(sums[:, 0], sums[:, 1], self.dual_weights)
 
     def line(self, live: Ints, W: Floats, D: Floats, widths: Floats) -> Callable[[Floats], Floats]:
         """The first trial is a full step. Where that is likely to be taken, its slope comes from
@@ -180,7 +184,7 @@ class BlockRows:
         def slopes(steps: Floats) -> Floats:
             if self.expects_full_steps and not self.ahead:
                 self.ahead = W + D, self._terms(live, W + D, widths)
-                before = -np.vecdot(self.pulled[self.moved.searchsorted(live)], D)
+                before = -np.vecdot(self.dual_weights[self.moved.searchsorted(live)], D)
                 after = -np.vecdot(self.ahead[1][:, 2 : 2 + D.shape[1]], D)
                 return np.stack([after, np.maximum(after - before, 0)])
             piece = np.clip(STEP_GRID.searchsorted(steps) - 1, 0, len(STEP_GRID) - 2)

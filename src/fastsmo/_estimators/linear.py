@@ -16,7 +16,7 @@ from fastsmo._estimators.linear_data import LocalSet, TrainingSet, read_training
 from fastsmo._estimators.progress import begin_problem
 from fastsmo._parallel.team import Team
 from fastsmo._problems.primals import OneVsRest, Regression
-from fastsmo._solvers.linear.driver import Settings, problems_per_batch
+from fastsmo._solvers.linear.driver import LinearOptions, problems_per_batch
 from fastsmo._solvers.linear.problem import Loss, Result, Start
 from fastsmo._types import Data, Floats, Ints
 from fastsmo._warn import warn
@@ -68,9 +68,9 @@ class OptimalLinear(LinearEstimator):
     def _begin_path(self) -> None:
         self.warm_start = self.max_iter >= 1000  # a fit cut short depends on where it starts
 
-    def _settings(self) -> Settings:
+    def _options(self) -> LinearOptions:
         dual = None if self.dual == "auto" else bool(self.dual)
-        return Settings(
+        return LinearOptions(
             float(self.tol),
             int(self.max_iter),
             dual,
@@ -210,7 +210,7 @@ class LinearSVC(LinearClassifier, OptimalLinear):
                 start = self._start(present, data)
                 if start and k == 2:
                     start = Start(np.vstack([-start.weights, start.weights]) / 2, start.alpha)
-                results = [data.solve_jointly(self.C * factors, start, self._settings())]
+                results = [data.solve_jointly(self.C * factors, start, self._options())]
             W = np.concatenate([result.weights for result in results])
             self.classes_ = data.classes
             self._store(self._all_classes(W, present), results, team)
@@ -222,7 +222,7 @@ class LinearSVC(LinearClassifier, OptimalLinear):
     def _fit_each(
         self, data: TrainingSet, factors: Floats, present: Ints, team: Team
     ) -> list[Result]:
-        loss, settings = Loss(True, self.loss == "squared_hinge"), self._settings()
+        loss, options = Loss(True, self.loss == "squared_hinge"), self._options()
         if is_binary := len(present) == 2:
             present = present[1:]
         start = self._start(present, data)
@@ -231,7 +231,7 @@ class LinearSVC(LinearClassifier, OptimalLinear):
             begin_problem(team, begin // size, -(-len(present) // size))
             task = OneVsRest(loss, present[begin : begin + size], self.C, factors, is_binary)
             part = start.subset(slice(begin, begin + size)) if start else None
-            results.append(data.solve(task, self.penalty, part, settings))
+            results.append(data.solve(task, self.penalty, part, options))
         return results
 
     def _all_classes(self, W: Floats, present: Ints) -> Floats:
@@ -325,7 +325,7 @@ class LinearSVR(RegressorMixin, OptimalLinear):
             data = read_training_set(self, X, y, sample_weight, self._bias, False, team)
             loss = Loss(False, self.loss.startswith("squared"), float(self.epsilon))
             task, start = Regression(loss, float(self.C)), self._start(ONLY, data)
-            result = data.solve(task, "l2", start, self._settings())
+            result = data.solve(task, "l2", start, self._options())
             self._store(result.weights, [result], team)
             self.coef_ = self.coef_[0]
         return self

@@ -8,7 +8,7 @@ from fastsmo._estimators import inputs
 from fastsmo._parallel.team import Team
 from fastsmo._problems.primals import OneVsRest, Regression
 from fastsmo._solvers.linear import crammer_singer, driver, l1
-from fastsmo._solvers.linear.driver import Settings
+from fastsmo._solvers.linear.driver import LinearOptions
 from fastsmo._solvers.linear.problem import Result, Start
 from fastsmo._types import Data, Floats, Ints
 
@@ -20,10 +20,14 @@ class TrainingSet(Protocol):
     class_totals: Floats  # of the sample weights
 
     def solve(
-        self, task: OneVsRest | Regression, penalty: str, start: Start | None, settings: Settings
+        self,
+        task: OneVsRest | Regression,
+        penalty: str,
+        start: Start | None,
+        options: LinearOptions,
     ) -> Result: ...
 
-    def solve_jointly(self, costs: Floats, start: Start | None, settings: Settings) -> Result:
+    def solve_jointly(self, costs: Floats, start: Start | None, options: LinearOptions) -> Result:
         """Crammer and Singer's problem, over the classes with a positive cost and weight."""
 
 
@@ -63,15 +67,19 @@ class LocalSet:
         )
 
     def solve(
-        self, task: OneVsRest | Regression, penalty: str, start: Start | None, settings: Settings
+        self,
+        task: OneVsRest | Regression,
+        penalty: str,
+        start: Start | None,
+        options: LinearOptions,
     ) -> Result:
         solver = l1.solve if penalty == "l1" else driver.solve
-        return solver(self.matrix, task.problems(self.y, self.weights), start, settings, self.team)
+        return solver(self.matrix, task.problems(self.y, self.weights), start, options, self.team)
 
-    def solve_jointly(self, costs: Floats, start: Start | None, settings: Settings) -> Result:
+    def solve_jointly(self, costs: Floats, start: Start | None, options: LinearOptions) -> Result:
         present = costs * self.class_totals > 0
         labels: Ints = np.maximum(present.cumsum() - 1, 0)[self.y]
         cost = self.weights * costs[self.y]
         return crammer_singer.solve(
-            self.matrix, labels, int(present.sum()), cost, start, settings, self.team
+            self.matrix, labels, int(present.sum()), cost, start, options, self.team
         )

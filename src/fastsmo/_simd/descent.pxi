@@ -32,7 +32,7 @@ cdef inline double coordinate_step(Descent* state, int64_t i, int64_t p,
     cdef double paid = cost * excess * (excess if loss.squared else 1)
     state.total_loss[p] += paid
     if violation <= 0:
-        state.awake[i] &= ~((violation < -state.patience[p]) << p)
+        state.active[i] &= ~((violation < -state.shrink_at[p]) << p)
         return 0
     state.violation[p] = larger(state.violation[p], violation)
     state.gap[p] += paid + loss.epsilon * fabs(old) - old * (residual - 0.5 * ridge * old)
@@ -47,7 +47,7 @@ cdef inline double coordinate_step(Descent* state, int64_t i, int64_t p,
 
 cdef int64_t sweep(const Rows* matrix, Descent* state, int64_t begin, int64_t end,
                    int64_t kept) noexcept nogil:
-    """Visit order[begin:end], packing the rows still awake from `kept` on; return their end."""
+    """Visit order[begin:end], packing the rows still active from `kept` on; return their end."""
     cdef Rows rows = matrix[0]
     cdef int64_t d = rows.n_columns, stride = (d + GROUP) // GROUP * GROUP
     cdef double scores[GROUP]
@@ -58,7 +58,7 @@ cdef int64_t sweep(const Rows* matrix, Descent* state, int64_t begin, int64_t en
     cdef double move
     cdef int64_t k, i, p, ahead
     for k in range(begin, end):
-        if k + 6 < state.n_awake:
+        if k + 6 < state.n_active:
             ahead = state.order[k + 6]
             if rows.columns != NULL:
                 prefetch(rows.starts + ahead)
@@ -73,7 +73,9 @@ cdef int64_t sweep(const Rows* matrix, Descent* state, int64_t begin, int64_t en
             group_dot(row, w, w + GROUP * d, rows.bias, scores)
             moved = False
             for p in range(GROUP):
-                moves[p] = coordinate_step(state, i, p, scores[p]) if state.awake[i] >> p & 1 else 0
+                moves[p] = 0
+                if state.active[i] >> p & 1:
+                    moves[p] = coordinate_step(state, i, p, scores[p])
                 moved |= moves[p] != 0
             if moved:
                 group_add(row, moves, w)
@@ -81,11 +83,11 @@ cdef int64_t sweep(const Rows* matrix, Descent* state, int64_t begin, int64_t en
                     w[GROUP * d + p] += rows.bias * moves[p]
         else:
             for p in range(state.n_problems):
-                if state.awake[i] >> p & 1:
+                if state.active[i] >> p & 1:
                     w = state.weights + p * stride
                     move = coordinate_step(state, i, p, dot_one(&rows, i, w))
                     if move != 0:
                         add_one(&rows, i, move, w)
         state.order[kept] = i
-        kept += state.awake[i] != 0
+        kept += state.active[i] != 0
     return kept

@@ -1,12 +1,12 @@
 # The losses of linear models, a vector of rows at a time, with their kinks smoothed for
 # Newton's method. Only the float64 build's are used.
 #
-# A row's pull is its dual variable over its cost: the residual beyond epsilon, over the
+# A row's multiplier u is its dual variable over its cost: the residual beyond epsilon, over the
 # width, clipped to the box. Squared losses have no upper limit, and a width of 1/2 of their own.
 
 cdef struct Shape:               # a Loss, spread over the lanes
     vec epsilon
-    vec limit                    # of the pull's size
+    vec limit                    # of the multiplier's size
     vec sided                    # times the target: how far each end of the box moves toward 0
     bint one_sided
     bint squared
@@ -40,20 +40,20 @@ cdef inline vec magnitude(vec x) noexcept nogil:
     return vmax(x, -x)
 
 
-cdef inline vec pull_of(const Smoothed* rows, Shape shape, vec residual, vec target, int64_t k,
-                        int64_t end) noexcept nogil:
+cdef inline vec multiplier_of(const Smoothed* rows, Shape shape, vec residual, vec target,
+                              int64_t k, int64_t end) noexcept nogil:
     if rows.anchor != NULL:
         residual = residual + splat(<real>(rows.width - 0.5 * shape.squared)) * lanes_at(
             rows.anchor, k, end)
-    cdef vec pull = residual - vmin(vmax(residual, -shape.epsilon), shape.epsilon)
+    cdef vec u = residual - vmin(vmax(residual, -shape.epsilon), shape.epsilon)
     cdef vec shift = shape.sided * target
-    return vmin(vmax(pull * splat(<real>(1 / rows.width)), vmax(shift, splat(0)) - shape.limit),
+    return vmin(vmax(u * splat(<real>(1 / rows.width)), vmax(shift, splat(0)) - shape.limit),
                 vmin(shift, splat(0)) + shape.limit)
 
 
-cdef inline vec in_band(Shape shape, vec pull) noexcept nogil:
+cdef inline vec in_band(Shape shape, vec u) noexcept nogil:
     """1 where the smoothed loss is curved, 0 where it is straight."""
-    return where_positive(vmin(magnitude(pull), shape.limit - magnitude(pull)), splat(1))
+    return where_positive(vmin(magnitude(u), shape.limit - magnitude(u)), splat(1))
 
 
 cdef void advance(const Smoothed* problem, int64_t k, int64_t end, double step,
@@ -64,7 +64,7 @@ cdef void advance(const Smoothed* problem, int64_t k, int64_t end, double step,
     cdef Smoothed rows = problem[0]
     cdef Shape shape = shape_of(rows.loss)
     cdef vec totals[4]
-    cdef vec target, cost, residual, old, pull, loss, gap, band, crossing
+    cdef vec target, cost, residual, old, u, loss, gap, band, crossing
     cdef int s
     for s in range(4):
         totals[s] = splat(0)
@@ -72,21 +72,21 @@ cdef void advance(const Smoothed* problem, int64_t k, int64_t end, double step,
         target, cost = lanes_at(rows.target, k, end), lanes_at(rows.cost, k, end)
         residual = lanes_at(rows.residual, k, end) - splat(<real>step) * lanes_at(
             rows.change, k, end)
-        old = lanes_at(rows.pull, k, end)
-        pull = pull_of(&rows, shape, residual, target, k, end)
-        band = in_band(shape, pull)
+        old = lanes_at(rows.multiplier, k, end)
+        u = multiplier_of(&rows, shape, residual, target, k, end)
+        band = in_band(shape, u)
         crossing = band - in_band(shape, old)
         store_lanes(residual, rows.residual, k, end)
-        store_lanes(pull, rows.pull, k, end)
-        store_lanes(cost * (pull - old), alpha_change, k, end)
+        store_lanes(u, rows.multiplier, k, end)
+        store_lanes(cost * (u - old), alpha_change, k, end)
         store_lanes(cost * crossing, band_change, k, end)
 
         loss = vmax(residual * target if shape.one_sided else magnitude(residual) - shape.epsilon,
                     splat(0))
-        gap = shape.epsilon * magnitude(pull) - pull * residual
+        gap = shape.epsilon * magnitude(u) - u * residual
         if shape.squared:
             loss = loss * loss
-            gap = gap + splat(0.25) * pull * pull
+            gap = gap + splat(0.25) * u * u
         totals[0] = totals[0] + cost * loss
         totals[1] = totals[1] + cost * (loss + gap)
         totals[2] = totals[2] + crossing * crossing
@@ -97,23 +97,24 @@ cdef void advance(const Smoothed* problem, int64_t k, int64_t end, double step,
 
 
 cdef void slope(const Smoothed* problem, int64_t k, int64_t end, double step,
-                double* pulls, double* sums) noexcept nogil:
+                double* multipliers, double* sums) noexcept nogil:
     """Set `sums` to the smoothed loss's first and second derivatives along the direction, and
-    `pulls`, if given, to the pulls there."""
+    `multipliers`, if given, to the multipliers there."""
     cdef Smoothed rows = problem[0]
     cdef Shape shape = shape_of(rows.loss)
     cdef vec first = splat(0)
     cdef vec second = splat(0)
-    cdef vec change, weighted, pull
+    cdef vec change, weighted, u
     while k < end:
         change = lanes_at(rows.change, k, end)
         weighted = change * lanes_at(rows.cost, k, end)
-        pull = pull_of(&rows, shape, lanes_at(rows.residual, k, end) - splat(<real>step) * change,
-                       lanes_at(rows.target, k, end), k, end)
-        if pulls != NULL:
-            store_lanes(pull, pulls, k, end)
-        first = first - weighted * pull
-        second = second + weighted * change * in_band(shape, pull)
+        u = multiplier_of(&rows, shape,
+                          lanes_at(rows.residual, k, end) - splat(<real>step) * change,
+                          lanes_at(rows.target, k, end), k, end)
+        if multipliers != NULL:
+            store_lanes(u, multipliers, k, end)
+        first = first - weighted * u
+        second = second + weighted * change * in_band(shape, u)
         k += LANES
     sums[0] = lane_sum(<dvec>first)
     sums[1] = lane_sum(<dvec>second) / rows.width

@@ -88,9 +88,9 @@ cdef struct Smoothed:            # one problem's rows, for Newton's method
     double width                 # of the quadratic band that replaces the kink
     const double* target
     const double* cost
-    const double* anchor         # the band's center, as a pull; NULL for 0
+    const double* anchor         # the band's center, as a multiplier; NULL for 0
     double* residual
-    double* pull                 # the dual variable over the cost
+    double* multiplier                 # the dual variable over the cost
     const double* change         # of the score along the search direction
 
 cdef struct Descent:             # up to GROUP boxed duals over the same rows
@@ -102,12 +102,12 @@ cdef struct Descent:             # up to GROUP boxed duals over the same rows
     double* alpha
     double* weights
     const double* squared_norms
-    uint8_t* awake               # per row, a bit for each problem that has not shrunk it
+    uint8_t* active               # per row, a bit for each problem that has not shrunk it
     int64_t* order               # the rows with any bit set
-    int64_t n_awake
+    int64_t n_active
     uint64_t random
     bint auditing                # only measure, and wake the rows that deserve it
-    double patience[8]           # shrink a bounded variable pushed outward harder than this
+    double shrink_at[8]           # shrink a bounded variable pushed outward harder than this
     double violation[8]          # out: the largest projected gradient,
     double gap[8]                # the duality gap summed as the rows went by,
     double total_loss[8]         # and the loss

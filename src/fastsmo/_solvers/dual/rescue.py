@@ -53,7 +53,7 @@ def primal_guess(space: Workspace, problem: Dual) -> tuple[Floats, int] | None:
     features = space.features(problem.rows)
     features.bias = 1e3 * math.sqrt(space.gram.typical_value)  # as good as unpenalised
     try:
-        settings = linear.Settings(1e-6, 200, keep_alpha=True)
+        settings = linear.LinearOptions(1e-6, 200, keep_alpha=True)
         result = linear.by_newton(features, problems, None, settings, space.team)
     finally:
         features.bias = 0.0

@@ -9,7 +9,7 @@ from fastsmo._parallel.team import Team
 from fastsmo._parallel.threads import one_blas_thread
 from fastsmo._solvers.linear import newton
 from fastsmo._solvers.linear.descent import descend, sparse_if_worthwhile, squared_norms
-from fastsmo._solvers.linear.driver import MOST_PASSES, Settings, finish, sharpen
+from fastsmo._solvers.linear.driver import MOST_PASSES, LinearOptions, finish, sharpen
 from fastsmo._solvers.linear.problem import Result, Start
 from fastsmo._solvers.linear.simplex import SimplexDescent, project_rows, simplex_slopes
 from fastsmo._types import Floats, Ints, Mask
@@ -21,43 +21,41 @@ def solve(
     k: int,
     cost: Floats,
     start: Start | None,
-    settings: Settings,
+    options: LinearOptions,
     team: Team,
 ) -> Result:
     """Return one problem's result, but with a line of weights per class."""
 
-    def by_newton(start: Start | None, settings: Settings) -> Result:
+    def by_newton(start: Start | None, options: LinearOptions) -> Result:
         start = None if start and start.is_far else start
         widths = np.array([0.1 if start else 2.0])
         W = start.weights.flatten() if start else np.zeros(k * (matrix.n_columns + 1))
         with one_blas_thread():
             rows = SimplexRows(matrix, labels, k, cost, team)
-            return newton.minimize(
-                rows, W[None], widths, 0.0, settings.tol, settings.max_iter, team
-            )
+            return newton.minimize(rows, W[None], widths, 0.0, options.tol, options.max_iter, team)
 
-    def resume(rest: Mask, point: Start | None, limits: Settings) -> Result:
+    def resume(rest: Mask, point: Start | None, limits: LinearOptions) -> Result:
         return by_newton(point, limits)
 
     is_narrow = k * (matrix.n_columns + 1) <= 1000
     alpha = None
     if start and is_narrow:
-        result = by_newton(start, settings)
+        result = by_newton(start, options)
     else:
         norms = squared_norms(matrix, team)
         solver = SimplexDescent(
-            sparse_if_worthwhile(matrix, team), labels, k, cost, norms, settings.seed, team
+            sparse_if_worthwhile(matrix, team), labels, k, cost, norms, options.seed, team
         )
         alpha = start.alpha if start else None
         if alpha is not None:
             solver.start_from(alpha)
         passes = 100 if is_narrow else MOST_PASSES
         result = descend(
-            solver, 1, settings.tol, min(passes, settings.max_iter // 2), alpha is not None, team
+            solver, 1, options.tol, min(passes, options.max_iter // 2), alpha is not None, team
         )
-        alpha = solver.alpha() if settings.keep_alpha else None
-        result = finish(result, settings, team, resume)
-    result = sharpen(result, matrix, np.ones(1), settings, team, resume)
+        alpha = solver.alpha() if options.keep_alpha else None
+        result = finish(result, options, team, resume)
+    result = sharpen(result, matrix, np.ones(1), options, team, resume)
     return result._replace(weights=result.weights.reshape(k, -1), alpha=alpha)
 
 
@@ -75,7 +73,7 @@ class SimplexRows:
         scores -= scores[self.own][:, None]
         return scores
 
-    def _pull(self, factors: Floats, squared: bool = False) -> Floats:
+    def _combine(self, factors: Floats, squared: bool = False) -> Floats:
         return self.matrix.combine(factors.T * self.cost, self.team, squared).reshape(1, -1)
 
     def move(self, live: Ints, W: Floats, widths: Floats, steps: Floats | None) -> newton.Terms:
@@ -93,7 +91,7 @@ class SimplexRows:
         alpha = -self.beta
         alpha[self.own] = 0
         alpha[self.own] = -alpha.sum(axis=1)
-        return newton.Terms(np.array([loss]), np.array([max(row_gap, 0.0)]), self._pull(alpha))
+        return newton.Terms(np.array([loss]), np.array([max(row_gap, 0.0)]), self._combine(alpha))
 
     def line(self, live: Ints, W: Floats, D: Floats, widths: Floats) -> Callable[[Floats], Floats]:
         self.change, width = self._scores(D), widths[0]
@@ -129,9 +127,9 @@ class SimplexRows:
 
         def product(V: Floats) -> Floats:
             scores = self.matrix.dots(V.reshape(self.k, -1), self.team, where=where).T
-            return self._pull(support * (scores - shares * scores.sum(axis=1, keepdims=True)))
+            return self._combine(support * (scores - shares * scores.sum(axis=1, keepdims=True)))
 
-        return self._pull(support * (1 - shares), squared=True), product
+        return self._combine(support * (1 - shares), squared=True), product
 
     def recenter(self, live: Ints, steps: Floats, widths: Floats, chosen: Mask) -> None:
         self.anchor = self.points + (steps[0] / widths[0]) * self.change

@@ -7,8 +7,8 @@ from fastsmo._data.matrix import Matrix
 from fastsmo._parallel.team import Team
 from fastsmo._parallel.threads import one_blas_thread, spread
 from fastsmo._solvers.cholesky import factorize
-from fastsmo._solvers.linear.course import ROUNDING
-from fastsmo._solvers.linear.driver import Settings
+from fastsmo._solvers.linear.continuation import ROUNDING
+from fastsmo._solvers.linear.driver import LinearOptions
 from fastsmo._solvers.linear.lasso import sweep_factor, sweep_hessian
 from fastsmo._solvers.linear.local_rows import LocalRows
 from fastsmo._solvers.linear.problem import Problems, Result, Start
@@ -19,14 +19,14 @@ ONLY, HALF = np.zeros(1, np.int64), np.full(1, 0.5)  # the one live problem, and
 
 
 def solve(
-    matrix: Matrix, problems: Problems, start: Start | None, settings: Settings, team: Team
+    matrix: Matrix, problems: Problems, start: Start | None, options: LinearOptions, team: Team
 ) -> Result:
     """Minimise |w|_1 + loss for each problem, from the weights `start` if given."""
     k = len(problems.target)
     W = np.zeros((k, matrix.n_columns + 1)) if start is None else start.weights.copy()
 
     def solve_one(own: Team, p: int) -> tuple[float, int, bool]:
-        return _minimize(LocalRows(matrix, problems.subset(ONLY + p), own), W[p], settings)
+        return _minimize(LocalRows(matrix, problems.subset(ONLY + p), own), W[p], options)
 
     n_workers = 1 if team.on_round or matrix.n_values < 1e5 else min(team.size, k // 2)
     with one_blas_thread():
@@ -34,7 +34,7 @@ def solve(
     return Result(W, *map(np.array, zip(*ends, strict=True)))
 
 
-def _minimize(rows: LocalRows, w: Floats, settings: Settings) -> tuple[float, int, bool]:
+def _minimize(rows: LocalRows, w: Floats, options: LinearOptions) -> tuple[float, int, bool]:
     """Improve w in place; return the relative gap, the steps, and whether it converged."""
     matrix, team, state = rows.matrix, rows.team, rows.state
     target, cost = rows.problems.target[0], rows.problems.cost[0]
@@ -42,20 +42,20 @@ def _minimize(rows: LocalRows, w: Floats, settings: Settings) -> tuple[float, in
     loss = float(state.advance(ONLY, np.zeros(1), HALF)[0, 0])
     n_iter, n_crawls, stuck = 0, 0, False
     while True:
-        alpha = cost * state.pull[0]
+        alpha = cost * state.multiplier[0]
         gradient = -matrix.combine(alpha[None], team)[0]
         objective = float(np.abs(w).sum()) + loss
-        # The dual variables are feasible once no column's pull exceeds 1.
+        # The dual variables are feasible once no column's gradient exceeds 1.
         shrink = 1 / max(1.0, float(np.abs(gradient).max()))
         gap = 1 - shrink * (float(alpha @ target) - shrink * loss) / (objective + 1e-300)
         if n_iter:
             team.end_round(gap)
-        met = gap <= max(settings.tol / (1 + settings.tol), ROUNDING) or not objective
+        met = gap <= max(options.tol / (1 + options.tol), ROUNDING) or not objective
         met &= bool(n_iter) or shrink > 1 - 1e-12  # a weight that wants to leave 0 gets its chance
         violation = np.where(w == 0, np.abs(gradient) - 1, np.abs(gradient + np.sign(w)))
         # A tight gap still leaves the weights off by its square root; one more step is exact.
-        exact = settings.tol >= 1e-8 or violation.max() < 100 * settings.tol
-        if (met and exact) or stuck or n_iter == settings.max_iter or team.halted:
+        exact = options.tol >= 1e-8 or violation.max() < 100 * options.tol
+        if (met and exact) or stuck or n_iter == options.max_iter or team.halted:
             return max(gap, 0.0) * bool(objective), n_iter, met or (stuck and gap < 1e-7)
         n_iter += 1
 

@@ -19,7 +19,7 @@ class LocalRows:
     def __init__(self, matrix: Matrix, problems: Problems, team: Team) -> None:
         self.matrix, self.problems, self.team = matrix, problems, team
         self.state = SmoothedLoss(problems, team)
-        self.pulled = np.zeros((len(problems.target), matrix.n_columns + 1))
+        self.dual_weights = np.zeros((len(problems.target), matrix.n_columns + 1))
         self.hessian: Floats | None = None
         self.moved: Ints = np.empty(0, np.int64)  # the problems of the last move
 
@@ -41,13 +41,13 @@ class LocalRows:
         loss, row_gap, self.n_crossed, self.n_in_band = self.state.advance(live, steps, widths)
         self.moved = live
         if afresh:
-            alpha = self.state.pull[live] * self.problems.cost[live]
-            self.pulled[live] = self.matrix.combine(alpha, self.team)
+            alpha = self.state.multiplier[live] * self.problems.cost[live]
+            self.dual_weights[live] = self.matrix.combine(alpha, self.team)
         else:
-            self.pulled[live] += self.matrix.combine(
+            self.dual_weights[live] += self.matrix.combine(
                 self.state.alpha_change[: len(live)], self.team
             )
-        return Terms(loss, row_gap, self.pulled[live])
+        return Terms(loss, row_gap, self.dual_weights[live])
 
     def line(self, live: Ints, W: Floats, D: Floats, widths: Floats) -> Callable[[Floats], Floats]:
         self.matrix.dots(D, self.team, out=self.state.change[: len(live)])
@@ -87,10 +87,10 @@ class LocalRows:
 
     def band_costs(self, lines: Ints | int) -> Floats:
         """The cost of each row where the smoothed loss is curved, and 0 for the others."""
-        pull = self.state.pull[lines]
-        curved = pull != 0
+        multiplier = self.state.multiplier[lines]
+        curved = multiplier != 0
         if not self.problems.loss.squared:
-            curved &= (pull < 1) & (pull > -1)
+            curved &= (multiplier < 1) & (multiplier > -1)
         return self.problems.cost[lines] * curved
 
 

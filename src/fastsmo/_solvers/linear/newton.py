@@ -16,7 +16,7 @@ import numpy as np
 from fastsmo._parallel.team import Team
 from fastsmo._solvers.cholesky import factorize
 from fastsmo._solvers.line_search import find_steps
-from fastsmo._solvers.linear.course import Course
+from fastsmo._solvers.linear.continuation import Continuation
 from fastsmo._solvers.linear.problem import Result
 from fastsmo._types import Floats, Ints, Mask
 
@@ -28,7 +28,7 @@ class Terms(NamedTuple):
 
     loss: Floats  # the true loss, not the smoothed one
     row_gap: Floats
-    pulled: Floats  # X.T @ the dual variables
+    dual_weights: Floats  # X.T @ the dual variables
 
 
 class RowSums(Protocol):
@@ -66,14 +66,14 @@ def minimize(
     """
     k = len(W)
     result = Result(W, np.full(k, np.inf), np.zeros(k, np.int64), np.zeros(k, bool))
-    course = Course(result, widths, own_width, tol)
+    continuation = Continuation(result, widths, own_width, tol)
     live, W, steps, squares = np.arange(k), W.copy(), None, np.vecdot(W, W)
     for n_iter in range(max_iter + 1):
         bands = widths[live]
         # Sums that are kept up step by step are too rough to certify a tight gap.
-        loss, row_gap, pulled = rows.move(live, W, bands, steps if tol > 1e-7 else None)
-        downhill = pulled - W
-        gap, unfinished = course.review(
+        loss, row_gap, dual_weights = rows.move(live, W, bands, steps if tol > 1e-7 else None)
+        downhill = dual_weights - W
+        gap, unfinished = continuation.review(
             live, W, squares / 2 + loss, row_gap, np.vecdot(downhill, downhill), n_iter
         )
         if n_iter:
@@ -95,7 +95,7 @@ def minimize(
         steps = find_steps(rows.line(live, W, D, bands), np.vecdot(W, D), np.vecdot(D, D), descent)
         W = W + steps[:, None] * D
         squares = np.vecdot(W, W)
-        if (chosen := course.adapt(live, steps, descent, squares)) is not None:
+        if (chosen := continuation.adapt(live, steps, descent, squares)) is not None:
             rows.recenter(live, steps, bands, chosen)
     return result
 

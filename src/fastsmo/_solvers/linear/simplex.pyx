@@ -80,13 +80,13 @@ cdef class SimplexDescent:
     cdef const int64_t[::1] labels
     cdef const double[::1] cost, squared_norms
     cdef double[:, ::1] W, beta
-    cdef uint8_t* awake          # (row, class)
+    cdef uint8_t* active          # (row, class)
     cdef int64_t* order
-    cdef int64_t* classes        # those awake in the row in hand,
+    cdef int64_t* classes        # those active in the row in hand,
     cdef double* margins         # and theirs
-    cdef int64_t n_awake, k
+    cdef int64_t n_active, k
     cdef uint64_t random
-    cdef double patience, violation, gap, loss
+    cdef double shrink_at, violation, gap, loss
     cdef readonly double passes
 
     def __init__(self, Matrix matrix not None, labels, int64_t k, cost, squared_norms,
@@ -99,12 +99,12 @@ cdef class SimplexDescent:
         self.labels, self.cost, self.squared_norms = labels, cost, squared_norms
         self.W = np.zeros((k, round_up(matrix.n_columns + 1, GROUP)))
         self.beta = np.eye(k)[labels]
-        self.awake = <uint8_t*>self.scratch.take(n * k)
+        self.active = <uint8_t*>self.scratch.take(n * k)
         self.order = <int64_t*>self.scratch.take(8 * n)
         self.classes = <int64_t*>self.scratch.take(8 * k)
         self.margins = <double*>self.scratch.take(8 * k)
-        self.random, self.patience = seed, INFINITY
-        self.wake()
+        self.random, self.shrink_at = seed, INFINITY
+        self.unshrink()
 
     def alpha(self):
         """The factors of the rows in the weights, as (class, row)."""
@@ -124,31 +124,31 @@ cdef class SimplexDescent:
     def improve(self, const double[::1] goals, double max_passes):
         with nogil:
             while self.passes < max_passes:
-                table_for(False).shuffle(self.order, self.n_awake, &self.random)
+                table_for(False).shuffle(self.order, self.n_active, &self.random)
                 self.sweep(False)
-                self.patience = 0.5 * self.violation
+                self.shrink_at = 0.5 * self.violation
                 if self.gap <= goals[0]:
                     break
 
     def audit(self):
         with nogil:
-            self.wake()
+            self.unshrink()
             self.sweep(True)
         return np.array([[self.loss + np.square(self.W).sum() / 2], [self.gap]])
 
-    cdef void wake(self) noexcept nogil:
+    cdef void unshrink(self) noexcept nogil:
         cdef int64_t i, m
-        self.n_awake = 0
+        self.n_active = 0
         for i in range(self.matrix.n_rows):
-            self.order[self.n_awake] = i
-            self.n_awake += self.cost[i] > 0
+            self.order[self.n_active] = i
+            self.n_active += self.cost[i] > 0
             for m in range(self.k):
-                self.awake[i * self.k + m] = True
+                self.active[i * self.k + m] = True
 
     cdef int sweep(self, bint auditing) except -1 nogil:
         cdef int64_t place, count, kept = 0, visits = 1
         self.violation = self.gap = self.loss = 0
-        for place in range(self.n_awake):
+        for place in range(self.n_active):
             self.order[kept] = self.order[place]
             count = self.visit(self.order[place], auditing)
             kept += count > 1
@@ -156,19 +156,19 @@ cdef class SimplexDescent:
             if place % 64 == 0:
                 self.team.poll()
         self.passes += 1 if auditing else <double>visits / (self.matrix.n_rows * self.k)
-        self.n_awake = kept
+        self.n_active = kept
         return 0
 
     cdef int64_t visit(self, int64_t i, bint auditing) noexcept nogil:
-        """Solve for one row's beta; return how many of its classes stay awake."""
+        """Solve for one row's beta; return how many of its classes stay active."""
         cdef const Table* table = table_for(False)
         cdef double* beta = &self.beta[i, 0]
         cdef double* margins = self.margins
-        cdef uint8_t* awake = self.awake + i * self.k
+        cdef uint8_t* active = self.active + i * self.k
         cdef double top = -INFINITY, bottom = INFINITY, mean = 0, cost = self.cost[i]
         cdef int64_t m, c, count = 0, staying = 0
         for m in range(self.k):
-            if awake[m]:
+            if active[m]:
                 margins[count] = (m != self.labels[i]) + table.dot_one(
                     &self.matrix.rows, i, &self.W[m, 0])
                 top = max(top, margins[count])
@@ -181,11 +181,11 @@ cdef class SimplexDescent:
         if auditing:
             self.loss += cost * (top - margins[self.labels[i]])
         for c in range(count):
-            if margins[c] >= bottom - self.patience:
+            if margins[c] >= bottom - self.shrink_at:
                 margins[staying], self.classes[staying] = margins[c], self.classes[c]
                 staying += 1
             else:
-                awake[self.classes[c]] = False
+                active[self.classes[c]] = False
         if not auditing and top > bottom:
             for c in range(staying):
                 margins[c] = beta[self.classes[c]] + (margins[c] - top) / (

@@ -15,9 +15,9 @@ cdef enum:
 
 @cython.final
 cdef class SmoothedLoss:
-    """Methods work on the `live` problems. `residual`, `pull` and `anchor` have a line per
+    """Methods work on the `live` problems. `residual`, `multiplier` and `anchor` have a line per
     problem; `change`, `alpha_change` and `band_change` have one per live problem, in order."""
-    cdef readonly object residual, pull, anchor, change, alpha_change, band_change
+    cdef readonly object residual, multiplier, anchor, change, alpha_change, band_change
     cdef object owners
     cdef Team team
     cdef Smoothed first          # the first problem's lines
@@ -40,12 +40,12 @@ cdef class SmoothedLoss:
         self.n_problems, self.n_rows = target.shape
         self.n_segments = round_up(self.n_rows, SEGMENT) // SEGMENT
         self.owners, self.team = (target, cost), team
-        self.residual, self.pull, self.change, self.alpha_change, self.band_change = np.zeros(
+        self.residual, self.multiplier, self.change, self.alpha_change, self.band_change = np.zeros(
             (5, self.n_problems, self.n_rows))
         self.first = Smoothed(
             Loss(problems.loss.one_sided, problems.loss.squared, problems.loss.epsilon), 0,
             <double*>address(target), <double*>address(cost), NULL,
-            <double*>address(self.residual), <double*>address(self.pull),
+            <double*>address(self.residual), <double*>address(self.multiplier),
             <double*>address(self.change))
         self.alpha_out = <double*>address(self.alpha_change)
         self.band_out = <double*>address(self.band_change)
@@ -62,8 +62,8 @@ cdef class SmoothedLoss:
         finally:
             self.chosen = NULL
 
-    def anchor_at(self, pulls):
-        self.anchor = np.full_like(self.pull, pulls)
+    def anchor_at(self, multipliers):
+        self.anchor = np.full_like(self.multiplier, multipliers)
         self.first.anchor = <double*>address(self.anchor)
 
     def advance(self, live, steps, widths):
@@ -104,7 +104,7 @@ cdef class SmoothedLoss:
         rows.target += line
         rows.cost += line
         rows.residual += line
-        rows.pull += line
+        rows.multiplier += line
         rows.change += place
         if rows.anchor != NULL:
             rows.anchor += line

@@ -49,15 +49,15 @@ cdef class DualDescent:
         self.arrays.append(np.zeros((n, k)))
         state.alpha = <double*>address(self.arrays[3])
         state.order = <int64_t*>self.scratch.take(8 * n)
-        state.awake = <uint8_t*>self.scratch.take(n)
+        state.active = <uint8_t*>self.scratch.take(n)
         self.usable = <uint8_t*>self.scratch.take(n, True)
         for i in range(n):
             for p in range(k):
                 self.usable[i] |= (state.cost[i * k + p] > 0) << p
         for p in range(k):
-            state.patience[p] = INFINITY
+            state.shrink_at[p] = INFINITY
         self.unfinished = (1 << k) - 1
-        self.wake()
+        self.unshrink()
 
     def start_from(self, alpha):
         """Begin at these feasible dual variables, (problem, row)."""
@@ -85,7 +85,7 @@ cdef class DualDescent:
         return W
 
     def improve(self, const double[::1] goals, double max_passes):
-        """Sweep the rows that are awake until each problem's running gap meets its goal.
+        """Sweep the rows that are active until each problem's running gap meets its goal.
         A problem whose goal is infinite is finished, and is left as it is from now on."""
         cdef Descent* state = &self.state
         cdef int64_t p, i, k = state.n_problems
@@ -96,13 +96,13 @@ cdef class DualDescent:
         busy = self.unfinished
         with nogil:
             while busy and self.passes < max_passes:
-                for i in range(state.n_awake):
-                    state.awake[state.order[i]] &= busy
-                table_for(False).shuffle(state.order, state.n_awake, &state.random)
+                for i in range(state.n_active):
+                    state.active[state.order[i]] &= busy
+                table_for(False).shuffle(state.order, state.n_active, &state.random)
                 self.sweep()
                 for p in range(k):
                     if busy >> p & 1:
-                        state.patience[p] = PATIENCE * state.violation[p]
+                        state.shrink_at[p] = PATIENCE * state.violation[p]
                     if state.gap[p] <= goals[p]:
                         busy &= ~(1 << p)
 
@@ -110,7 +110,7 @@ cdef class DualDescent:
         """Return the unfinished problems' objectives and true duality gaps; wake what needs it."""
         cdef int64_t p, k = self.state.n_problems
         with nogil:
-            self.wake()
+            self.unshrink()
             self.state.auditing = True
             self.sweep()
             self.state.auditing = False
@@ -122,23 +122,23 @@ cdef class DualDescent:
                 objectives[p] += 0.5 * self.weight(p, j)[0] ** 2
         return out
 
-    cdef void wake(self) noexcept nogil:
+    cdef void unshrink(self) noexcept nogil:
         cdef int64_t i
-        self.state.n_awake = self.matrix.n_rows
+        self.state.n_active = self.matrix.n_rows
         for i in range(self.matrix.n_rows):
             self.state.order[i] = i
-            self.state.awake[i] = self.usable[i] & self.unfinished
+            self.state.active[i] = self.usable[i] & self.unfinished
 
     cdef int sweep(self) except -1 nogil:
         cdef Descent* state = &self.state
         cdef int64_t p, begin = 0, kept = 0, length = self.matrix.rows_between_polls()
         for p in range(GROUP):
             state.violation[p] = state.gap[p] = state.total_loss[p] = 0
-        while begin < state.n_awake:
+        while begin < state.n_active:
             kept = table_for(False).sweep(&self.matrix.rows, state, begin,
-                                          min(begin + length, state.n_awake), kept)
+                                          min(begin + length, state.n_active), kept)
             begin += length
             self.team.poll()
-        self.passes += (state.n_awake + 1.0) / (self.matrix.n_rows + 1.0)
-        state.n_awake = kept
+        self.passes += (state.n_active + 1.0) / (self.matrix.n_rows + 1.0)
+        state.n_active = kept
         return 0

@@ -3,7 +3,7 @@ from fastsmo._types import Floats, Ints, Mask
 
 ROUNDING: float
 
-class Course:
+class Continuation:
     def __init__(self, result: Result, widths: Floats, own_width: float, tol: float) -> None: ...
     def review(
         self,

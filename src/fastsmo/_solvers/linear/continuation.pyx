@@ -23,7 +23,7 @@ cdef struct Record:
 
 
 @cython.final
-cdef class Course:
+cdef class Continuation:
     """Fills in `result`, and changes `widths`. Each method takes a line per live problem."""
 
     cdef Scratch scratch
