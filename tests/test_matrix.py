@@ -46,12 +46,14 @@ def assert_same(got, want):
 
 
 def test_moments(matrix):
+    def twin(X):
+        return [X.sum(1), (X**2).sum(1), abs(X).sum(1), (X != 0).sum(1)]
+
     X = dense(matrix.X)
-    assert_same(matrix.moments(Team()), [X.sum(1), (X**2).sum(1)])
+    assert_same(matrix.moments(Team()), twin(X))
     if not matrix.is_sparse:
         center = random(matrix.n_columns)
-        X = X - center
-        assert_same(matrix.moments(Team(), center), [X.sum(1), (X**2).sum(1)])
+        assert_same(matrix.moments(Team(), center), twin(X - center))
 
 
 def test_dots(matrix):

@@ -121,13 +121,13 @@ cdef class Matrix:
         return max(4, min(<int64_t>MAX_ROWS, <int64_t>(1e4 / self.row_cycles())))
 
     def moments(self, Team team not None, center=None):
-        """Each row's sum and sum of squares; a dense row's may be taken about `center`."""
+        """Four lines: each row's sum, sum of squares, sum of sizes, and count of non-zeros.
+        A dense row's may be taken about `center`."""
         if center is None and self.plain_moments is not None:
             return self.plain_moments
-        out = np.empty((2, self.n_rows))
+        out = np.empty((4, self.n_rows))
         cdef Pass work = plan(self, 1, 1 << 30)
         work.out = <double*>address(out)
-        work.second_out = work.out + self.n_rows
         if center is None:
             run(team, self, &work, moments_job)
             self.plain_moments = out
@@ -296,7 +296,7 @@ cdef inline int64_t list_rows(const double* factors, int64_t begin, int64_t end,
 cdef void moments_job(void* context, int64_t chunk, int64_t seat) noexcept nogil:
     cdef const Pass* work = <const Pass*>context
     table_for(False).moments(work.rows, work.vectors, chunk * work.segment,
-                             segment_end(work, chunk), work.out, work.second_out)
+                             segment_end(work, chunk), work.out)
 
 
 cdef void dots_job(void* context, int64_t chunk, int64_t seat) noexcept nogil:

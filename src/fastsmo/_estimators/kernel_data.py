@@ -123,9 +123,9 @@ def _scale_gamma(matrix: Matrix, weights: Floats, team: Team, is_used: bool) -> 
     shares = weights / weights.max()
     shares /= shares.sum()
     d = matrix.n_columns
-    mean, square = (matrix.moments(team) * shares).sum(axis=1) / d
+    mean, square = (matrix.moments(team)[:2] * shares).sum(axis=1) / d
     if mean * mean > 0.99 * square and not matrix.is_sparse:  # the difference would cancel
-        mean, square = (matrix.moments(team, np.full(d, mean)) * shares).sum(axis=1) / d
+        mean, square = (matrix.moments(team, np.full(d, mean))[:2] * shares).sum(axis=1) / d
     variance = float(square - mean * mean)
     if not variance < np.inf:
         raise ValueError(OVERFLOW)

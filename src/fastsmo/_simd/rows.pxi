@@ -160,28 +160,35 @@ cdef double squared_distance(Row a, Row b, double scale) noexcept nogil:
 
 
 cdef void moments(const Rows* rows, const double* center, int64_t begin, int64_t end,
-                  double* sums, double* squares) noexcept nogil:
-    """Each row's sum and sum of squares; dense rows are taken about `center`, if given."""
+                  double* out) noexcept nogil:
+    """Four lines of n_rows: each row's sum, sum of squares, sum of sizes, and non-zeros. Dense
+    rows are taken about `center`, if given. Only the float64 build's is used."""
     cdef Row row
-    cdef dvec x, total, square
+    cdef dvec x, size
+    cdef dvec totals[4]
     cdef int64_t i, k
+    cdef int line
     for i in range(begin, end):
-        row = row_of(rows, i)
-        total = dsplat(0)
-        square = dsplat(0)
-        k = 0
+        row, k = row_of(rows, i), 0
+        for line in range(4):
+            totals[line] = dsplat(0)
         while k < row.count:
             if k + DOUBLE_LANES <= row.count:
                 x = values_at(row, k)
+                if center != NULL:
+                    x = x - (<const dvec*>(center + k))[0]
             else:
                 x = values_from(row, k)
-            if center != NULL:
-                x = x - first_doubles(center + k, min(row.count - k, <int64_t>DOUBLE_LANES))
-            total = total + x
-            square = square + x * x
+                if center != NULL:
+                    x = x - first_doubles(center + k, row.count - k)
+            size = <dvec>vmax(<vec>x, <vec>(-x))
+            totals[0] = totals[0] + x
+            totals[1] = totals[1] + x * x
+            totals[2] = totals[2] + size
+            totals[3] = totals[3] + <dvec>where_positive(<vec>size, splat(1))
             k += DOUBLE_LANES
-        sums[i] = lane_sum(total)
-        squares[i] = lane_sum(square)
+        for line in range(4):
+            out[line * rows.n_rows + i] = lane_sum(totals[line])
 
 
 cdef double dot_one(const Rows* rows, int64_t i, const double* w) noexcept nogil:

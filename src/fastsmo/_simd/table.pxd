@@ -135,8 +135,7 @@ cdef struct Table:
     int64_t real_bytes
     int64_t width                # of a panel
 
-    void (*moments)(const Rows*, const double*, int64_t, int64_t,
-                    double*, double*) noexcept nogil
+    void (*moments)(const Rows*, const double*, int64_t, int64_t, double*) noexcept nogil
     void (*dots)(const Rows*, const int64_t*, int64_t, const double*, bint,
                  double*) noexcept nogil
     double (*dot_one)(const Rows*, int64_t, const double*) noexcept nogil
