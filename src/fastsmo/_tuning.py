@@ -18,6 +18,13 @@ and the way that it was measured.
 
 # ---- Stochastic subgradients ----
 
+# Passes, after which the duality gap is measured even if the objective is still changing. On the
+# benchmarks' datasets, the fits that steps alone can finish settle sooner than this.
+SGD_PASSES_BEFORE_A_BOUND = 12
+# Passes. The steps go on if the gap, shrinking as it last did, would close within so many: about
+# what the exact solver costs on those datasets.
+SGD_PASSES_AHEAD = 10
+
 
 # ---- Many fits ----
 

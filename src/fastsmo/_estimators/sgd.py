@@ -1,6 +1,8 @@
 """SGDSVC."""
 
-import copy
+import math
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -12,11 +14,23 @@ from fastsmo._estimators import parameters as rules
 from fastsmo._estimators.base import public
 from fastsmo._estimators.callbacks import with_callbacks
 from fastsmo._estimators.docstrings import with_shared_entries
+from fastsmo._estimators.linear import NEVER
 from fastsmo._estimators.linear_base import LinearClassifier
 from fastsmo._parallel.team import Team
-from fastsmo._solvers.sgd.stochastic import Batch, Stream
-from fastsmo._types import Data
+from fastsmo._solvers.sgd.passes import Outcome, make_passes
+from fastsmo._solvers.sgd.stochastic import Batch, Stream, make_batch
+from fastsmo._types import Data, Floats, Mask
 from fastsmo._warn import warn
+
+
+def _public_intercepts(state: dict[str, Any]) -> Floats:
+    """The stream's intercepts, but for those that keep a class without weight from winning."""
+    intercepts, absent = Stream.intercepts(state), state["class_costs"] == 0
+    if absent.all() or not absent.any():
+        return intercepts
+    if len(absent) == 2:
+        return np.array([NEVER if absent[1] else -NEVER])
+    return np.where(absent, NEVER, intercepts)
 
 
 @public
@@ -25,24 +39,28 @@ class SGDSVC(LinearClassifier):
     """A linear SVM trained by stochastic subgradient steps, in memory or on a stream.
 
     It minimises the mean of weight * hinge loss, plus ``alpha * |w|^2 / 2``. The intercept is not
-    penalised. With more than two classes, each is set against the rest.
+    penalised. With more than two classes, each is set against the rest. A class that has had no
+    weight is never predicted.
 
     Parameters
     ----------
     alpha : float, default=1e-4
         The weight of the penalty; it plays the part of 1 / (C * n_samples).
     learning_rate : 'auto' or float, default='auto'
-        A float is a constant step size. 'auto' starts from the size of the rows, and decays.
+        A float is a constant step size. 'auto' starts from the size of the rows and decays,
+        and gives a row of large weight several steps.
     average : bool, default=True
         Whether the model is the average of the steps, later ones counting more, or the last.
     shuffle : bool, default=True
         Whether to visit the rows of each pass or batch in random order.
     fit_intercept : bool, default=True
     max_iter : int, default=1000
-        The most passes that `fit` makes.
+        The most passes, and iterations of the exact solver, that `fit` makes.
     tol : float or None, default=3e-3
-        `fit` stops once a pass changes the objective by less than this share of it. None makes
-        exactly `max_iter` passes.
+        `fit` takes steps until a pass changes the objective by less than this share of it, and a
+        duality gap proves each class's objective within a share ``sqrt(tol)`` of its optimum.
+        Where steps cannot close that gap, LinearSVC's exact solver finishes. There is no such
+        proof with ``alpha=0`` or a float `learning_rate`. None makes exactly `max_iter` passes.
     random_state : int or RandomState, default=None
         Seeds the shuffling. None gives a fixed order.
     {class_weight}
@@ -54,7 +72,7 @@ class SGDSVC(LinearClassifier):
     coef_ : ndarray of shape (n_classes, n_features), or (1, n_features) for two classes
     intercept_ : ndarray of shape (n_classes,) or (1,)
     n_iter_ : int
-        The passes that the last call made.
+        The passes and iterations that the last call made.
     t_ : int
         The steps taken so far.
     n_features_in_ : int
@@ -113,7 +131,7 @@ class SGDSVC(LinearClassifier):
 
     @with_callbacks
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
-        """Make passes over the rows until the objective settles.
+        """Make passes over the rows until the objective is near its optimum.
 
         Parameters
         ----------
@@ -125,7 +143,7 @@ class SGDSVC(LinearClassifier):
         -------
         self : object
         """
-        with self._fitting(X, y, sample_weight) as team:
+        with self._undoing() as undo, self._fitting(X, y, sample_weight) as team:
             matrix = inputs.read_training_matrix(self, X, team)
             classes, labels = inputs.read_labels(self, y, matrix.n_rows)
             inputs.require_two_classes(classes)
@@ -140,33 +158,28 @@ class SGDSVC(LinearClassifier):
                 and self._state["n_columns"] == matrix.n_columns
             )
             self.classes_ = classes
-            if resume:
-                self._state: dict[str, Any] = copy.deepcopy(self._state)
-            stream = self._open_stream(matrix.n_columns, resume, team)
-            batch = Batch(matrix, labels.astype(np.int32), weights * factors[labels])
-            self._publish(stream, self._make_passes(stream, batch, team))
+            stream = self._open_stream(matrix.n_columns, resume, team, undo)
+            stream.state["class_costs"] = np.zeros(len(classes))  # only these rows count
+            batch = self._batch(matrix, labels, weights * factors[labels])
+            wanted = (factors * totals > 0)[len(classes) == 2 :]
+            outcome = make_passes(stream, batch, wanted, self.tol, self.max_iter)
+            self._publish(stream, outcome.n_iter)
             self.coef_ = Stream.coef(self._state)
+            if not (outcome.converged or team.halted):
+                warn(self._why_unfinished(outcome), ConvergenceWarning)
         return self
 
-    def _make_passes(self, stream: Stream, batch: Batch, team: Team) -> int:
-        last = change = np.inf
-        for n_iter in range(1, self.max_iter + 1):
-            stream.feed(batch)
-            if self.tol is not None or team.on_round:
-                objective = stream.objective(batch)
-                # Scaled up on few rows, where one short pass says little about the next.
-                change = abs(last - objective) / (objective + 1e-3) * max(1, 2000 / len(batch.cost))
-                last = objective
-                team.end_round(min(change, 1.0))
-            if team.halted or (self.tol is not None and change < self.tol):
-                return n_iter
-        if self.tol is not None:
-            warn(
-                f"SGDSVC was still changing after max_iter={self.max_iter} passes. Raise max_iter "
-                "or tol, or scale the features.",
-                ConvergenceWarning,
-            )
-        return self.max_iter
+    def _why_unfinished(self, outcome: Outcome) -> str:
+        if math.isnan(outcome.gap):
+            what = "was still changing"
+        else:
+            what = f"may be far from the optimum (up to {1 + outcome.gap:.3g} times its objective)"
+        if outcome.n_iter < self.max_iter:
+            return f"SGDSVC {what} and could get no nearer. Raise alpha, or scale the features."
+        return (
+            f"SGDSVC {what} after max_iter={self.max_iter} passes. Raise max_iter or tol, or "
+            "scale the features."
+        )
 
     @with_callbacks
     def partial_fit(
@@ -186,7 +199,7 @@ class SGDSVC(LinearClassifier):
         -------
         self : object
         """
-        with self._fitting(X, y, sample_weight) as team:
+        with self._undoing() as undo, self._fitting(X, y, sample_weight) as team:
             resume = self.__sklearn_is_fitted__()
             self._declare_classes(classes, resume)
             matrix = inputs.read_training_matrix(self, X, team, reset=not resume)
@@ -200,9 +213,9 @@ class SGDSVC(LinearClassifier):
                     "class_weight='balanced' needs all the labels, which partial_fit never has. "
                     "Pass a dict, for instance from compute_class_weight on a sample."
                 )
-            cost *= inputs.weigh_classes(self.class_weight, self.classes_, np.empty(0))[labels]
-            stream = self._open_stream(matrix.n_columns, resume, team)
-            stream.feed(Batch(matrix, labels, cost))
+            factors = inputs.weigh_classes(self.class_weight, self.classes_, np.empty(0))
+            stream = self._open_stream(matrix.n_columns, resume, team, undo)
+            stream.feed(self._batch(matrix, labels, cost * factors[labels]))
             self._publish(stream, 1)
         return self
 
@@ -222,28 +235,49 @@ class SGDSVC(LinearClassifier):
         # Built when it is read, so that a small batch does not pay for every column.
         return Stream.coef(self._state)
 
-    def _open_stream(self, n_columns: int, resume: bool, team: Team) -> Stream:
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_state" in state and "class_costs" not in self._state:  # as in 0.1.0's pickles
+            steps, cost = self._state["seen"][:2].tolist()
+            self._state = self._state | {
+                "squared_costs": cost**2 / max(steps, 1),
+                "class_costs": np.ones(len(self.classes_)),
+            }
+
+    @staticmethod
+    @contextmanager
+    def _undoing() -> Iterator[ExitStack]:
+        """A stack of callbacks that run only on failure."""
+        with ExitStack() as undo:
+            yield undo
+            undo.pop_all()
+
+    def _batch(self, matrix: Any, labels: Any, cost: Floats) -> Batch:
+        return make_batch(matrix, labels, cost, split=self.learning_rate == "auto")
+
+    def _open_stream(self, n_columns: int, resume: bool, team: Team, undo: ExitStack) -> Stream:
         if resume:
-            state = self._state
-            edited = not np.array_equal(self.intercept_, Stream.intercepts(state)) or (
+            state = Stream.fork(self._state)
+            assigned: Mask = np.asarray(self.intercept_) != _public_intercepts(state)
+            if assigned.any() or (
                 "coef_" in vars(self) and not np.array_equal(self._dense_coef(), Stream.coef(state))
-            )
-            if edited:
+            ):
                 W = self._weights()
-                Stream.move_to(state, W[:, :-1], W[:, -1])
+                never = np.abs(W[:, -1]) > -NEVER / 2
+                intercepts = np.where(never, Stream.intercepts(state), W[:, -1])
+                Stream.move_to(state, W[:, :-1], intercepts)
+                state["class_costs"] = state["class_costs"] + assigned  # these classes now count
         else:
             state = Stream.new_state(len(self.classes_), n_columns, rules.seed(self.random_state))
         rate = None if self.learning_rate == "auto" else float(self.learning_rate)
-        return Stream(state, self.alpha, rate, self.average, self.shuffle, self.fit_intercept, team)
+        options = self.average, self.shuffle, self.fit_intercept
+        return Stream(state, self.alpha, rate, *options, team, undo)
 
     def _publish(self, stream: Stream, n_iter: int) -> None:
         self.__dict__.pop("coef_", None)
-        self._state = stream.state
-        self.intercept_, self.n_iter_, self.t_ = (
-            Stream.intercepts(stream.state),
-            n_iter,
-            stream.steps,
-        )
+        self._state: dict[str, Any] = stream.state
+        self.intercept_ = _public_intercepts(stream.state)
+        self.n_iter_, self.t_ = n_iter, stream.steps
 
     def _begin_path(self) -> None:
         self.warm_start = False  # the result depends on where the steps start

@@ -41,6 +41,8 @@ cdef void stream(const Rows* matrix, Stream* state, const int64_t* order,
             prefetch(state.cost + order[k + 12])
             if state.squared_norms != NULL:
                 prefetch(state.squared_norms + order[k + 12])
+            if state.duals != NULL:
+                prefetch(state.duals + order[k + 12] * state.n_problems)
             if rows.columns != NULL:
                 prefetch(rows.starts + order[k + 12])
             prefetch_row(&rows, order[k + 6])
@@ -62,11 +64,14 @@ cdef void stream(const Rows* matrix, Stream* state, const int64_t* order,
                 if state.squared_norms != NULL:
                     moves[p] = smaller(moves[p],
                                        slack / (state.squared_norms[i] + state.intercept_rate))
+                if state.duals != NULL:
+                    state.duals[i * state.n_problems + p] += <float>(
+                        state.dual_weight * moves[p] / rate)
                 moves[p] *= sign
             state.intercepts[p] += state.intercept_rate * moves[p]
             state.intercept_sums[p] += weight * state.intercepts[p]
         state.scale *= 1 - rate * state.alpha
-        if fabs(state.scale) < 1e-4:
+        if fabs(state.scale) < state.least_scale:
             fold_scale(state, rows.n_columns * (GROUP if interleaved else 1))
         if moved:
             stream_add(row, moves, 1 / state.scale, interleaved, state.weights)

@@ -122,8 +122,11 @@ cdef struct Stream:              # stochastic subgradient steps for up to GROUP 
     double scale                 # the iterate is `scale` times these,
     double* sums                 # and its weighted sum is sums + sum_scale * weights; may be NULL
     double sum_scale
+    double least_scale           # below it, `scale` is multiplied into every weight
     double* intercepts
     double* intercept_sums
+    float* duals                 # (row, problem), or NULL: each step adds the cost that it used,
+    double dual_weight           # times this
     double alpha
     double rate                  # step t has size rate / (1 + decay * t)
     double decay

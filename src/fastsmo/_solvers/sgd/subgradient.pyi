@@ -1,11 +1,17 @@
+import numpy as np
+from numpy.typing import NDArray
+
 from fastsmo._data.matrix import Matrix
 from fastsmo._parallel.team import Team
 from fastsmo._types import Floats, Ints
+
+LEAST_SCALE: float
 
 def stream_rows(
     matrix: Matrix,
     labels: Ints,
     cost: Floats,
+    visits: Ints,
     positive: Ints,
     weights: Floats,
     sums: Floats | None,
@@ -13,9 +19,11 @@ def stream_rows(
     scalars: Floats,
     schedule: tuple[float, float, float, float],
     seed: int | None,
+    duals: NDArray[np.float32] | None,
+    dual_weight: float,
     team: Team,
 ) -> None: ...
-def hinge_total(
+def hinge_losses(
     matrix: Matrix,
     labels: Ints,
     cost: Floats,
@@ -23,4 +31,4 @@ def hinge_total(
     weights: Floats,
     intercepts: Floats,
     team: Team,
-) -> float: ...
+) -> Floats: ...
