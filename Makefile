@@ -12,7 +12,7 @@ SOURCES := pyproject.toml meson.build meson.options \
 # Each kind of build keeps its own folder, so only what changed is compiled again.
 install_from = $(PIP) --no-build-isolation -Cbuild-dir=build/$(1)/meson
 
-.PHONY: demo test lint sanitize wheel bench dashboard regressions clean
+.PHONY: demo test fuzz lint sanitize wheel bench dashboard regressions clean
 .NOTPARALLEL:
 
 demo: .venv/fastsmo
@@ -20,6 +20,9 @@ demo: .venv/fastsmo
 
 test: .venv/fastsmo .venv/extras .venv/group-test
 	$(BIN)/pytest $(TESTS)
+
+fuzz: .venv/fastsmo
+	PYTHONPATH=tests $(BIN)/python -m fuzz --count 3000 $(FUZZ_FLAGS)
 
 lint: .venv/extras .venv/group-lint
 	$(BIN)/ruff check

@@ -157,7 +157,7 @@ def linear_gap(model, X, y, sample_weight=None):
     joint = getattr(model, "multi_class", None) == "crammer_singer"
     power = 2 if model.loss.startswith("squared") and not joint else 1
     gaps = []
-    for w, Z, p, cost in _linear_problems(model, X, np.asarray(y), weights, W):
+    for w, Z, p, cost in linear_problems(model, X, np.asarray(y), weights, W):
         Z, p, cost = Z[cost > 0], p[cost > 0], cost[cost > 0]
         shortfall = np.maximum(p - Z @ w, 0).max(axis=1)
         loss = cost @ shortfall**power
@@ -172,7 +172,7 @@ def linear_gap(model, X, y, sample_weight=None):
     return max(gaps)
 
 
-def _linear_problems(model, X, y, weights, W):
+def linear_problems(model, X, y, weights, W):
     """Yield (w, Z, p, cost), where row i's loss is max(0, max over m of p[i, m] - Z[i, m] . w)."""
     cost = model.C * weights
     if not hasattr(model, "classes_"):
