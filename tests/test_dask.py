@@ -6,17 +6,21 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import linear_gap
-from samples import blobs, each, problem, sparse_blobs, uneven_weights
+from samples import blobs, cases, each, problem, sparse_blobs, uneven_weights
 from sklearn.base import clone
 from sklearn.callback import FitCallback
 
 from fastsmo import SGDSVC, SVC, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM, PathSearchCV
+from fastsmo._estimators.scoring import Classifier, Regressor
 
+dask = pytest.importorskip("dask")
+dd = pytest.importorskip("dask.dataframe")
 da = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")
 
@@ -82,7 +86,10 @@ def test_rows_stay_on_the_workers(client):
     with distributed.get_task_stream(client) as stream:
         model = LinearSVC().fit(lazy, lazy_y)
     assert model.dual_gap_ < 1e-4
-    assert max(task["nbytes"] for task in stream.data if "fastsmo" in str(task["key"])) < 10_000
+    ours = [task for task in stream.data if str(task["key"]).startswith(("apply", "summarise"))]
+    assert max(task["nbytes"] for task in ours) < 10_000
+    logs = client.run(lambda dask_worker: list(dask_worker.transfer_incoming_log))
+    assert all(entry["total"] < X.nbytes / 8 for log in logs.values() for entry in log)
 
 
 class KillAWorker(FitCallback):
@@ -171,3 +178,153 @@ def test_dask_is_imported_only_when_needed():
     code = "import sys, fastsmo; fastsmo.LinearSVC().fit([[0], [1]], [0, 1]); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"dask", "distributed"} & set(modules)
+
+
+COLUMNS = list("abc")
+REORDERINGS = {
+    "merge": lambda f: f.merge(dd.from_pandas(pd.DataFrame({"key": range(50), "z": 1}), 3)),
+    "sort": lambda f: f.sort_values("key"),
+    "shuffle": lambda f: f.shuffle("key"),
+    "index": lambda f: f.set_index("key"),
+}
+
+
+@pytest.fixture
+def table():
+    X, y = blobs(600, 3)
+    more = {"y": y, "w": uneven_weights(600), "key": np.arange(600) * 7 % 50}
+    return pd.DataFrame(X, columns=COLUMNS).assign(**more)
+
+
+@pytest.fixture
+def threads():
+    with dask.config.set({"scheduler": "threads", "dataframe.shuffle.method": "disk"}):
+        yield
+
+
+def columns_of(frame):
+    return frame[COLUMNS] * 2, frame["y"] > 0, frame["w"]
+
+
+@cases("reorder", REORDERINGS)
+@pytest.mark.parametrize("how", ["threads, disk", "sync, tasks", "cluster, p2p"])
+def test_rows_stay_in_step_after_a_shuffle(client, table, reorder, how):
+    scheduler, method = how.split(", ")
+    scheduler = client if scheduler == "cluster" else scheduler
+    local = LinearSVC(loss="hinge" if reorder is REORDERINGS["merge"] else "squared_hinge")
+    model = clone(local).set_params(tol=1e-4)
+    local.set_params(tol=1e-8).fit(*columns_of(table))
+    with dask.config.set({"scheduler": scheduler, "dataframe.shuffle.method": method}):
+        lazy = columns_of(reorder(dd.from_pandas(table, 3)))
+        model.fit(*lazy)
+        scores = [mixin.score(local, *lazy) for mixin in (Classifier, Regressor)]
+    assert_allclose(model.coef_, local.coef_, atol=0.02)
+    assert_allclose(scores, [m.score(local, *columns_of(table)) for m in (Classifier, Regressor)])
+
+
+@cases("reorder", REORDERINGS)
+@cases(
+    "split",
+    {
+        "values": lambda f: (f[COLUMNS].values, f["y"].values),
+        "arrays": lambda f: (f[COLUMNS].to_dask_array(True), f["y"].to_dask_array(True)),
+        "y in memory": lambda f: (f[COLUMNS], f["y"].compute()),
+        "X persisted": lambda f: (f[COLUMNS].persist(), f["y"]),
+    },
+)
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+def test_separate_shuffles_are_refused_until_the_frame_is_persisted(threads, table, reorder, split):
+    frame, local = reorder(dd.from_pandas(table, 3)), SGDSVC().fit(table[COLUMNS], table["y"])
+    for method in (LinearSVC().fit, local.score):
+        with pytest.raises(ValueError, match=r"frame\.persist\(\)"):
+            method(*split(frame))
+    X, y = split(frame.persist())
+    assert_same_optimum(LinearSVC(), table[COLUMNS], table["y"], X, y)
+    assert local.score(X, y) == local.score(table[COLUMNS], table["y"])
+
+
+def test_one_array_from_a_shuffled_frame_may_be_split(threads, table):
+    both = dd.from_pandas(table, 3).shuffle("key")[[*COLUMNS, "y"]].values
+    assert_same_optimum(LinearSVC(), table[COLUMNS], table["y"], both[:, :3], both[:, 3])
+
+
+def test_rows_that_change_with_each_computation_are_refused(threads, table):
+    random = np.random.default_rng(0)
+    frame = dd.from_pandas(table, 3).map_partitions(
+        lambda part: part.iloc[random.permutation(len(part))].reset_index(drop=True), meta=table
+    )
+    with pytest.raises(ValueError, match=r"computed again.*persist"):
+        LinearSVC().fit(frame[COLUMNS], frame["y"])
+
+
+def test_an_index_in_another_order_is_refused(threads, table):
+    y = dd.from_pandas(table["y"][::-1], 1, sort=False)
+    with pytest.raises(ValueError, match="by their index"):
+        LinearSVC().fit(dd.from_pandas(table[COLUMNS], 1), y)
+
+
+def test_column_names_are_recorded_and_checked(threads, table):
+    frame = dd.from_pandas(table, 3)
+    model = LinearSVC().fit(frame[COLUMNS], frame["y"])
+    assert model.feature_names_in_.tolist() == COLUMNS
+    assert_array_equal(model.predict(frame[COLUMNS]).compute(), model.predict(table[COLUMNS]))
+    for fitted in (model, SVC().fit(table[COLUMNS], table["y"])):
+        with pytest.raises(ValueError, match="feature names"):
+            fitted.predict(frame[COLUMNS[::-1]])
+        with pytest.warns(UserWarning, match="does not have valid feature names"):
+            fitted.predict(frame[COLUMNS].values)
+    assert not hasattr(model.fit(frame[COLUMNS].values, frame["y"]), "feature_names_in_")
+
+
+@pytest.mark.parametrize(
+    "dtype",
+    ["Int64", "boolean", "Float32", "int8[pyarrow]", "category", "string", "string, category"],
+)
+@pytest.mark.parametrize("n_partitions", [3, 4, None])
+def test_labels_of_any_pandas_dtype(threads, table, dtype, n_partitions):
+    table = table.sort_values("y", ignore_index=True)
+    X, y = table[COLUMNS].astype({"a": "Float64", "b": "float64[pyarrow]"}), table["y"]
+    for name in dtype.split(", "):
+        y = y.astype(name)
+    lazy = dd.from_pandas(X, 3), dd.from_pandas(y, n_partitions) if n_partitions else y
+    model, local = LinearSVC(), LinearSVC().fit(X, y)
+    assert_same_optimum(model, X, y, *lazy)
+    assert_array_equal(model.classes_, local.classes_, strict=True)
+    assert_array_equal(model.predict(lazy[0]).compute(), model.predict(X))
+    assert Classifier.score(model, *lazy) == model.score(X, y)
+
+
+def test_a_missing_label_is_refused(threads, table):
+    frame = dd.from_pandas(table.assign(y=table["y"].astype("Int64").shift()), 3)
+    with pytest.raises(ValueError, match="NaN"):
+        LinearSVC().fit(frame[COLUMNS], frame["y"])
+
+
+def test_a_pass_costs_the_same_in_every_iteration(threads, monkeypatch):
+    from fastsmo._dask import linear, linear_tasks
+
+    products, real_place, real_total = [], linear_tasks.LocalRows.place, linear.BlockRows._total
+
+    def place(*args):
+        products[-1:] = [count + 1 for count in products[-1:]]
+        real_place(*args)
+
+    def one_pass(*args, **kwargs):
+        products.append(0)
+        return real_total(*args, **kwargs)
+
+    monkeypatch.setattr(linear_tasks.LocalRows, "place", place)
+    monkeypatch.setattr(linear.BlockRows, "_total", one_pass)
+    X, y = blobs(600)
+    LinearSVC(loss="hinge", tol=1e-8).fit(blocks(X, 600), y)
+    assert products.count(2) > 3  # the passes that move the bands
+    assert max(products) == 2
+
+
+def test_an_xarray_is_lazy_only_if_its_values_are(threads):
+    X, y = blobs(300)
+    labelled = pytest.importorskip("xarray").DataArray(X)
+    predicted = SVC().fit(labelled, y).predict(labelled)
+    assert_array_equal(predicted, SVC().fit(X, y).predict(X), strict=True)
+    assert isinstance(predicted, np.ndarray)
+    assert_same_optimum(LinearSVC(), X, y, labelled.chunk(100), y)

@@ -30,3 +30,7 @@ SGD_PASSES_AHEAD = 10
 
 
 # ---- Dask ----
+
+# Columns. Wider problems send vectors only, and take more passes. Not timed: at this width each
+# block sends 4 MB per class and pass.
+DASK_LARGEST_HESSIAN = 1000

@@ -24,7 +24,9 @@ FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
 
 def is_dask(X: Data) -> bool:
-    return "dask" in sys.modules and hasattr(X, "__dask_graph__")
+    # xarray's classes have this method even when their values are in memory.
+    dask = sys.modules.get("dask")
+    return hasattr(X, "__dask_graph__") and dask is not None and dask.is_dask_collection(X)
 
 
 def refuse_dask(estimator: Any, X: Data) -> None:

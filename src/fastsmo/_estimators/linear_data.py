@@ -35,9 +35,12 @@ def read_training_set(
     estimator: Any, X: Data, y: Data, sample_weight: Data, bias: float, labelled: bool, team: Team
 ) -> TrainingSet:
     if inputs.is_dask(X):
-        from fastsmo._dask.training import BlockSet
+        from fastsmo._dask.linear import LinearBlockSet
+        from fastsmo._estimators.dask_data import read_blocks
 
-        return BlockSet(estimator, X, y, sample_weight, bias, labelled, team)
+        inputs.require_y(estimator, y)
+        blocks = read_blocks(estimator, X, y, sample_weight, labelled)
+        return LinearBlockSet(blocks, estimator.n_features_in_, bias, team)
     return LocalSet(estimator, X, y, sample_weight, bias, labelled, team)
 
 

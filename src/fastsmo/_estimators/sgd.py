@@ -16,6 +16,7 @@ from fastsmo._estimators.callbacks import with_callbacks
 from fastsmo._estimators.docstrings import with_shared_entries
 from fastsmo._estimators.linear import NEVER
 from fastsmo._estimators.linear_base import LinearClassifier
+from fastsmo._estimators.scoring import Classifier
 from fastsmo._parallel.team import Team
 from fastsmo._solvers.sgd.passes import Outcome, make_passes
 from fastsmo._solvers.sgd.stochastic import Batch, Stream, make_batch
@@ -35,7 +36,7 @@ def _public_intercepts(state: dict[str, Any]) -> Floats:
 
 @public
 @with_shared_entries
-class SGDSVC(LinearClassifier):
+class SGDSVC(Classifier, LinearClassifier):
     """A linear SVM trained by stochastic subgradient steps, in memory or on a stream.
 
     It minimises the mean of weight * hinge loss, plus ``alpha * |w|^2 / 2``. The intercept is not
@@ -99,6 +100,7 @@ class SGDSVC(LinearClassifier):
         "class_weight": rules.CLASS_WEIGHT,
         "random_state": rules.RANDOM_STATE,
     } | rules.RUNNING
+    _state: dict[str, Any]
 
     def __init__(
         self,
@@ -275,7 +277,7 @@ class SGDSVC(LinearClassifier):
 
     def _publish(self, stream: Stream, n_iter: int) -> None:
         self.__dict__.pop("coef_", None)
-        self._state: dict[str, Any] = stream.state
+        self._state = stream.state
         self.intercept_ = _public_intercepts(stream.state)
         self.n_iter_, self.t_ = n_iter, stream.steps
 
