@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import joblib
 import numpy as np
@@ -16,8 +17,10 @@ from sklearn.base import clone
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from fastsmo import SVC, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
-from fastsmo._parallel.threads import thread_count
+from fastsmo._estimators import base
+from fastsmo._parallel.threads import one_blas_thread, thread_count
 
+needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 SPARSE = {"make": sparse_blobs, "per_row": 30}
 # Each is large enough for helper threads to be called in.
 FITS = {
@@ -93,7 +96,7 @@ def test_one_model_predicts_in_several_python_threads(model):
     assert_array_equal(np.concatenate(parts), model.decision_function(X))
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@needs_fork
 @in_child
 def test_a_forked_child_fits_after_its_parent():
     jobs = [("one pair", 2), ("many pairs", 2), ("Newton", 2)]
@@ -102,17 +105,104 @@ def test_a_forked_child_fits_after_its_parent():
         assert_equal(pool.starmap_async(fingerprint, jobs).get(300), want)
 
 
+@pytest.fixture
+def threads_used(monkeypatch):
+    """How many threads each fit has had, when it ends."""
+    counts, fitting = [], base.fitting
+
+    @contextmanager
+    def counting(*arguments, **options):
+        with fitting(*arguments, **options) as team:
+            yield team
+            counts.append(team.pool.n_threads if team.pool else 1)
+
+    monkeypatch.setattr(base, "fitting", counting)
+    return counts
+
+
 @cases("limits", {"n_jobs": (1, None), "threadpoolctl": (None, 1)})
 @pytest.mark.parametrize("name", ["one pair", "many pairs", "Newton", "descent"])
-def test_a_limit_of_one_starts_no_thread(name, limits, monkeypatch):
+def test_a_limit_of_one_starts_no_thread(name, limits, threads_used):
     n_jobs, limit = limits
-    started, start = [], threading.Thread.start
-    monkeypatch.setattr(threading.Thread, "start", lambda self: (started.append(1), start(self)))
     with threadpool_limits(limit):
         fingerprint(name, n_jobs)
-    assert not started
     fingerprint(name, 2)
-    assert started
+    assert threads_used == [1, 2]
+
+
+@pytest.mark.parametrize("model", [SVC(), SVR(), LinearSVC()], ids=repr)
+def test_a_tiny_fit_starts_no_thread(model, threads_used):
+    clone(model).set_params(n_jobs=64).fit(*problem(model, 30))
+    assert threads_used == [1]
+
+
+LARGE_FITS = {
+    "one pair": (SVC(), {"n": 20_000, "d": 30}),
+    "a few pairs": (SVC(), {"n": 15_000, "d": 30, "k": 3}),
+    "SVR": (SVR(), {"n": 10_000, "d": 30}),
+    "Newton": (LinearSVC(dual=False), {"n": 300_000, "d": 40}),
+}
+
+
+@cases("case", LARGE_FITS)
+def test_a_large_fit_offers_work_to_every_thread(case, threads_used):
+    """A thread is started only for a job with a chunk for it, or for a task."""
+    model, shape = case
+    clone(model).set_params(n_jobs=64).fit(*problem(model, **shape))
+    assert threads_used == [64]
+
+
+def fit_and_say_so():
+    for name in ("one pair", "many pairs"):
+        assert_equal(fingerprint(name, 2), fingerprint(name, 1))
+    print("done")
+
+
+@cases(
+    "ending",
+    {
+        "after the main thread": "threading.Thread(target=lambda: "
+        "(threading.main_thread().join(), fit_and_say_so())).start()",
+        "at exit": "atexit.register(fit_and_say_so)",
+    },
+)
+def test_fits_work_while_python_ends(ending):
+    imports = "import atexit, threading; from test_threads import fit_and_say_so"
+    assert run_python("-c", f"{imports}; {ending}") == "done\n"
+
+
+@needs_fork
+@in_child
+def test_a_child_forked_while_another_thread_limits_blas_is_free_of_the_limit():
+    barrier = threading.Barrier(2)
+
+    def hold():
+        with one_blas_thread():
+            barrier.wait(), barrier.wait()
+
+    before, thread = threadpool_info(), threading.Thread(target=hold)
+    thread.start(), barrier.wait()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        barrier.wait(), thread.join()
+        assert_equal(pool.apply_async(fingerprint, ("Newton", 2)).get(300), fingerprint("Newton"))
+        assert pool.apply(threadpool_info) == threadpool_info() == before
+
+
+@pytest.mark.parametrize("backend", ["sequential", "threading", "loky", "multiprocessing"])
+@in_child
+def test_fits_under_each_joblib_backend(backend):
+    names = ["one pair", "many pairs", "Newton"]
+    with joblib.parallel_config(backend):
+        want = [fingerprint(name, 2) for name in names]
+        got = joblib.Parallel(2)(joblib.delayed(fingerprint)(name, 2) for name in names)
+    assert_equal(got, want)
+
+
+@in_child
+def test_the_default_is_the_physical_cores_counted_once():
+    asked = []
+    joblib.cpu_count = lambda only_physical_cores=False: asked.append(only_physical_cores) or 1
+    assert (thread_count(None), thread_count(-1), asked) == (1, 1, [True])
 
 
 def test_negative_n_jobs_count_back_from_all_cores():

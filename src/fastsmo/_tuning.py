@@ -5,6 +5,19 @@ and the way that it was measured.
 """
 
 # ---- Threads ----
+# Each is a few times the cost that it must repay, in cycles at 3 GHz. The costs are those of empty
+# jobs and tasks on Linux.
+
+CYCLES_TO_SHARE = 3e4  # of a job, to offer it to helpers that are awake: some cache misses
+CYCLES_TO_WAKE = 1e5  # of jobs done short of helpers, to wake one: a system call
+CYCLES_TO_START = 8e5  # of the same, to start one and later wait for its end
+CYCLES_TO_MAP = 3e6  # of a batch of tasks, to run them side by side: a Python thread's start
+CYCLES_PER_TASK = 5e4  # more for each task: handing over the GIL
+# Seats in a task's team for each thread of its fair share. Scratch memory grows with it, and so
+# does the number of idle threads that the last tasks can use. A choice, not a measurement.
+SEATS_PER_THREAD = 4
+IDLE_SECONDS = 0.002  # that a helper stays awake: longer than the serial steps between jobs
+POLL_SECONDS = 0.1  # between looks for Ctrl-C: about the least delay that a person notices
 
 
 # ---- Kernel values ----

@@ -29,7 +29,7 @@ endforeach
 
 modules = {
   '_simd': ['dispatch'],
-  '_parallel': ['scratch', 'team'],
+  '_parallel': ['scratch', 'pool', 'team', 'tasks'],
 
   '_data': ['matrix', 'compress'],
 

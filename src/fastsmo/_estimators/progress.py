@@ -38,21 +38,19 @@ class Bar:
 class Watcher:
     """Follows a solver round by round. A fit is a sequence of problems, each with its own gap."""
 
-    def __init__(self, estimator: Any, context: Any) -> None:
-        self.estimator, self.context = estimator, context
+    def __init__(self, estimator: Any, context: Any, team: Team) -> None:
+        self.estimator, self.context, self.team = estimator, context, team
         self.bar = Bar(type(estimator).__name__) if estimator.verbose else None
         self.tol = estimator.tol or 1e-6
-        self.problem, self.n_problems = 0, 1
-        self.first_gap, self.least_gap = math.nan, math.inf
+        self.problems = team.problems
+        self.first_gap, self.least_gap = math.nan, 0.0
+        self.fraction = 0.0
         self.round = self._begin_round()
 
-    def begin_problem(self, index: int, n_problems: int) -> None:
-        self.problem, self.n_problems = index, n_problems
-        self.first_gap, self.least_gap = math.nan, math.inf
-
     def __call__(self, gap: float) -> bool:
-        if math.isnan(self.first_gap):
-            self.first_gap = max(gap, 1.0)
+        if math.isnan(self.first_gap) or self.problems != self.team.problems:
+            self.problems = self.team.problems
+            self.first_gap, self.least_gap = max(gap, 1.0), math.inf
         self.least_gap = min(self.least_gap, max(gap, 0.0))
         self.draw()
         stop = self._end_round()
@@ -62,15 +60,20 @@ class Watcher:
     def draw(self, last: bool = False) -> None:
         if self.bar is None:
             return
-        gap = 0.0 if math.isinf(self.least_gap) else self.least_gap
-        # Gaps close geometrically, so the bar runs on a logarithmic scale.
-        left = (
-            math.log(gap / self.tol) / math.log(self.first_gap / self.tol) if gap > self.tol else 0
-        )
+        gap, done = self.least_gap, 1.0
+        if gap >= self.first_gap:
+            done = float(gap <= self.tol)
+        elif gap > self.tol:  # gaps close geometrically, so the bar runs on a logarithmic scale
+            done -= math.log(gap / self.tol) / math.log(self.first_gap / self.tol)
+        if not last or self.team.halted:
+            for index, count in reversed(self.problems):
+                done = (index + done) / count
+        self.fraction = max(self.fraction, done)
         detail = f"gap {gap:.1e} -> tol {self.tol:g}"
-        if self.n_problems > 1:
-            detail += f", problem {self.problem + 1}/{self.n_problems}"
-        self.bar.draw((self.problem + 1 - min(left, 1.0)) / self.n_problems, detail, last)
+        if self.problems:
+            index, count = self.problems[0]
+            detail += f", problem {index + 1}/{count}"
+        self.bar.draw(self.fraction, detail, last)
 
     def close(self) -> None:
         self._end_round()
@@ -98,8 +101,8 @@ def fitting(estimator: Any, X: Data, y: Data, sample_weight: Data) -> Iterator[T
             data["metadata"] = {"sample_weight": sample_weight}
         context = estimator._init_callback_context(max_subtasks=None)
         context.call_on_fit_task_begin(**data)
-    watcher = Watcher(estimator, context) if context or estimator.verbose else None
     with Team(thread_count(estimator.n_jobs)) as team:
+        watcher = Watcher(estimator, context, team) if context or estimator.verbose else None
         team.on_round, team.on_poll = watcher, vars(estimator).get("_on_poll")
         yield team
     if watcher:
@@ -109,5 +112,4 @@ def fitting(estimator: Any, X: Data, y: Data, sample_weight: Data) -> Iterator[T
 
 
 def begin_problem(team: Team, index: int, n_problems: int) -> None:
-    if isinstance(team.on_round, Watcher):
-        team.on_round.begin_problem(index, n_problems)
+    team.problems = ((index, n_problems),) * (n_problems > 1)

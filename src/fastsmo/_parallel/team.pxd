@@ -1,6 +1,7 @@
 from libc.stdint cimport int64_t
 
-# Does one chunk of a job. `seat` says which thread runs it, to pick its scratch space.
+# Does one chunk of a job. `seat`, below the team's size, picks the scratch space: no two threads
+# hold the same seat at once, and the leader's is 0.
 ctypedef void (*Job)(void* context, int64_t chunk, int64_t seat) noexcept nogil
 
 
@@ -8,21 +9,16 @@ cdef class Team:
     cdef readonly int64_t size
     cdef public object on_poll       # called a few times a second; raises to cancel the work
     cdef public object on_round      # called with the gap after each round; true asks to halt
+    cdef public tuple problems       # if watched: (index, count) in each enclosing `map_tasks`
     cdef readonly bint halted        # solvers wrap up early once this is set
-    cdef object executor
-    cdef list free_seats
+    cdef readonly object pool        # None until helpers are first wanted
+    cdef object batch                # of a task's team: the tasks that it belongs to
+    cdef int64_t leader              # the leading thread's number in the pool
+    cdef bint is_open                # inside `with`, whose end closes the pool
     cdef double last_poll
-    cdef double solo_cycles          # work done without helpers since the last call for them
-    cdef int64_t present             # helpers called and not yet gone
-    cdef int64_t closing
-    cdef Job job
-    cdef void* context
-    cdef char padding[64]            # keeps the contested counters off the line above
-    cdef int64_t unclaimed
-    cdef int64_t unfinished
+    cdef double credit               # cycles done short of helpers, not yet spent on calling any
 
     cdef int run(self, Job job, void* context, int64_t n_chunks, double cycles) except -1 nogil
     cdef int poll(self) except -1 nogil
     cdef int report(self, double gap) except -1 nogil
-    cdef int call_helpers(self) except -1
-    cdef bint work_once(self, int64_t seat) noexcept nogil
+    cdef int raise_if_cancelled(self) except -1

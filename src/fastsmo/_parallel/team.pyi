@@ -1,11 +1,13 @@
 from collections.abc import Callable
-from typing import Self
+from typing import Any, Self
 
 class Team:
     size: int
     on_poll: Callable[[], None] | None
     on_round: Callable[[float], bool] | None
+    problems: tuple[tuple[int, int], ...]
     halted: bool
+    pool: Any
     def __init__(self, size: int = 1) -> None: ...
     def __enter__(self) -> Self: ...
     def __exit__(self, *error: object) -> None: ...

@@ -1,41 +1,15 @@
-"""A leader and its helpers, sharing jobs that last as little as 10 microseconds.
-
-Unlike an OpenMP team, the leader never waits for a helper to arrive: it works through the
-chunks itself, and waits only for those that a helper has already claimed. Idle helpers yield
-their core and soon leave. So a fit degrades gently on a busy machine, and since no thread
-outlives the call that started it, forking is safe.
-"""
-from concurrent.futures import ThreadPoolExecutor
-
+"""A leader and its helpers, sharing jobs that last as little as 10 microseconds."""
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 
+from fastsmo._parallel.pool cimport Pool, now
 
-cdef extern from "cpu.h" nogil:
-    int yield_processor()
+from fastsmo import _tuning
 
-cdef extern from "<time.h>" nogil:
-    struct timespec:
-        long tv_sec, tv_nsec
-    enum: TIME_UTC
-    int timespec_get(timespec* now, int base)
-
-cdef extern from * nogil:
-    enum: ORDERED "__ATOMIC_SEQ_CST"
-    int64_t load "__atomic_load_n"(int64_t* counter, int order)
-    void store "__atomic_store_n"(int64_t* counter, int64_t value, int order)
-    int64_t add "__atomic_add_fetch"(int64_t* counter, int64_t value, int order)
-
-cdef double POLL_SECONDS = 0.1
-cdef double IDLE_SECONDS = 0.002
-cdef double CYCLES_TO_SHARE = 3e4
-cdef double CYCLES_TO_WAKE = 2e6
-
-
-cdef inline double now() noexcept nogil:
-    cdef timespec time
-    timespec_get(&time, TIME_UTC)
-    return time.tv_sec + 1e-9 * time.tv_nsec
+cdef double POLL_SECONDS = _tuning.POLL_SECONDS
+cdef double CYCLES_TO_SHARE = _tuning.CYCLES_TO_SHARE
+cdef double CYCLES_TO_WAKE = _tuning.CYCLES_TO_WAKE
+cdef double CYCLES_TO_START = _tuning.CYCLES_TO_START
 
 
 @cython.final
@@ -44,17 +18,19 @@ cdef class Team:
 
     def __init__(self, int64_t size=1):
         self.size = size
-        self.free_seats = list(range(1, size))
+        self.problems = ()
         self.last_poll = now()
 
     def __enter__(self):
+        self.is_open = True
         return self
 
     def __exit__(self, *error):
-        store(&self.closing, 1, ORDERED)
+        self.is_open = False
         self.on_poll = self.on_round = None
-        if self.executor is not None:
-            self.executor.shutdown()
+        if self.pool is not None and self.batch is None:
+            pool, self.pool = self.pool, None
+            (<Pool>pool).close()
 
     def check_in(self):
         """Give Ctrl-C and cancellation their turn."""
@@ -75,69 +51,60 @@ cdef class Team:
             return 0
         with gil:
             PyErr_CheckSignals()
-            if self.on_poll is not None:
-                self.on_poll()
+            self.raise_if_cancelled()
         self.last_poll = now()
+        return 0
+
+    cdef int raise_if_cancelled(self) except -1:
+        if self.batch is not None:
+            self.batch.raise_if_cancelled()
+        if self.on_poll is not None:
+            self.on_poll()
         return 0
 
     cdef int run(self, Job job, void* context, int64_t n_chunks, double cycles) except -1 nogil:
         """Do every chunk of a job that takes about `cycles` in all."""
         cdef int64_t chunk
-        if self.size == 1 or n_chunks == 1 or cycles < CYCLES_TO_SHARE:
+        cdef bint shared = self.size > 1 and n_chunks > 1 and cycles >= CYCLES_TO_SHARE
+        if shared and self.pool is None:
+            if self.credit + cycles < CYCLES_TO_START:
+                self.credit += cycles
+                shared = False
+            else:
+                with gil:
+                    self.pool = Pool(self.size)
+        if not shared:
             for chunk in range(n_chunks):
                 job(context, chunk, 0)
                 self.poll()
             return 0
-        if load(&self.present, ORDERED) < min(self.size, n_chunks) - 1:
-            self.solo_cycles += cycles
-            if self.solo_cycles > CYCLES_TO_WAKE:
-                with gil:
-                    self.call_helpers()
-        self.job, self.context = job, context
-        store(&self.unfinished, n_chunks, ORDERED)
-        store(&self.unclaimed, n_chunks, ORDERED)
+
+        (<Pool>self.pool).offer(self.leader, job, context, n_chunks, self.size)
         try:
-            while self.work_once(0):
+            call_helpers(self, min(self.size, n_chunks), cycles)
+            while (<Pool>self.pool).lead(self.leader):
                 self.poll()
         finally:
-            # After an interruption, cancel the rest; helpers must be done with the context.
-            while add(&self.unclaimed, -1, ORDERED) >= 0:
-                add(&self.unfinished, -1, ORDERED)
-            chunk = 0
-            while load(&self.unfinished, ORDERED) > 0:
-                chunk += 1
-                if chunk > 20000:
-                    yield_processor()
+            (<Pool>self.pool).withdraw(self.leader)
         return 0
 
-    cdef bint work_once(self, int64_t seat) noexcept nogil:
-        if load(&self.unclaimed, ORDERED) <= 0:
-            return False
-        cdef int64_t chunk = add(&self.unclaimed, -1, ORDERED)
-        if chunk < 0:
-            return False
-        self.job(self.context, chunk, seat)
-        add(&self.unfinished, -1, ORDERED)
-        return True
 
-    cdef int call_helpers(self) except -1:
-        self.solo_cycles = 0
-        if self.executor is None:
-            self.executor = ThreadPoolExecutor(self.size - 1, "fastsmo")
-        while self.free_seats:
-            add(&self.present, 1, ORDERED)
-            self.executor.submit(self._help, self.free_seats.pop())
+cdef int call_helpers(Team team, int64_t n_threads, double cycles) except -1 nogil:
+    """Call as many helpers as the work so far has paid for, while chunks are left for them."""
+    if not (<Pool>team.pool).is_short_of(n_threads):
         return 0
-
-    def _help(self, int64_t seat):
-        cdef double idle_since = now()
-        with nogil:
-            while not load(&self.closing, ORDERED):
-                if self.work_once(seat):
-                    idle_since = now()
-                elif 0 <= now() - idle_since < IDLE_SECONDS:
-                    yield_processor()
-                else:
-                    break
-        self.free_seats.append(seat)
-        add(&self.present, -1, ORDERED)
+    team.credit += cycles
+    while team.credit >= CYCLES_TO_WAKE:
+        if (<Pool>team.pool).wake_any():
+            team.credit -= CYCLES_TO_WAKE
+        elif team.credit >= CYCLES_TO_START:
+            team.credit -= CYCLES_TO_START
+            with gil:
+                (<Pool>team.pool).grow()
+        else:
+            break
+        if not (<Pool>team.pool).is_short_of(n_threads):
+            team.credit = 0
+        elif not (<Pool>team.pool).has_chunks(team.leader):
+            break
+    return 0

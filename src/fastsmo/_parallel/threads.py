@@ -1,75 +1,130 @@
-"""How many threads to use, and how independent problems are spread over them."""
+"""How many threads to use, and how BLAS is kept from adding its own."""
 
 import functools
 import os
+import sys
 import threading
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import contextmanager
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import joblib
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 from fastsmo._parallel.team import Team
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-Watcher = Callable[[float], bool]  # takes the gap after a round; true asks the solver to stop
+Limits = list[tuple[LibController, int]]
 MAX_THREADS = 256
 
 
+class Libraries(NamedTuple):
+    openmp: list[LibController]
+    thread_blas: list[LibController]  # whose limits are per thread
+    process_blas: list[LibController]
+    none: ThreadpoolController
+
+
 @functools.cache
-def _pools(user_api: str) -> ThreadpoolController:
-    return ThreadpoolController().select(user_api=user_api)
+def _libraries() -> Libraries:
+    controller = ThreadpoolController()
+    blas = controller.select(user_api="blas").lib_controllers
+    per_thread = controller.select(internal_api="mkl").lib_controllers
+    if sys.platform != "win32":  # where OpenMP's limit is the process's
+        openblas = controller.select(internal_api="openblas")
+        per_thread += openblas.select(threading_layer="openmp").lib_controllers
+    return Libraries(
+        controller.select(user_api="openmp").lib_controllers,
+        per_thread,
+        [library for library in blas if library not in per_thread],
+        controller.select(user_api=[]),
+    )
 
 
 @functools.cache
 def _cores() -> int:
-    return int(joblib.cpu_count())  # knows about affinity and container limits
+    return int(joblib.cpu_count(only_physical_cores=True))  # or what affinity or a container allows
+
+
+def _allowed_threads() -> int:
+    # scikit-learn's OpenMP runtime is where OMP_NUM_THREADS, threadpoolctl and joblib's
+    # workers all leave their limits.
+    allowed = _cores()
+    for library in _libraries().openmp:
+        allowed = min(allowed, library.num_threads)
+    return allowed
 
 
 def thread_count(n_jobs: int | None) -> int:
-    """Resolve `n_jobs`: None and -1 are every core that this process may use."""
+    """Resolve `n_jobs`: None and -1 are every physical core that this process may use."""
     if n_jobs is not None and n_jobs > 0:
         return min(int(n_jobs), MAX_THREADS)
-    # scikit-learn's OpenMP runtime is where OMP_NUM_THREADS, threadpoolctl and joblib's
-    # workers all leave their limits.
-    limits = [pool.num_threads for pool in _pools("openmp").lib_controllers]
-    return max(1, min([_cores(), *limits]) + 1 + int(n_jobs or -1))
+    allowed = one_blas_thread.this_thread.allowed or _allowed_threads()
+    return max(1, min(allowed, MAX_THREADS) + 1 + int(n_jobs or -1))
+
+
+def _limit_to_one(libraries: list[LibController]) -> Limits:
+    before = [(library, count) for library in libraries if (count := library.num_threads) != 1]
+    _set_limits([(library, 1) for library, _ in before])
+    return before
+
+
+def _set_limits(limits: Limits) -> None:
+    if limits:
+        # threadpoolctl obeys only the thread that set the last limit, until that thread leaves a
+        # `with` block; and the last user need not be the first.
+        with _libraries().none.limit():
+            for library, count in limits:
+                library.set_num_threads(count)
+
+
+class _ThreadState(threading.local):
+    depth = 0
+    allowed = 0  # what `_allowed_threads` said before BLAS was limited, if that can change it
+    before: Limits
 
 
 class _BlasLimit:
-    """Holds BLAS to one thread: its idle threads spin against ours, and its sums depend on
-    their number. The limit is process-wide, so its users are counted."""
+    """`with one_blas_thread():` holds BLAS to one thread.
+
+    Its idle threads spin against ours, and its sums depend on their number. A limit that is per
+    thread is set and restored by each thread; one of the process, by the first and the last.
+    """
 
     def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.users = 0
-        self.limit: Any = None
+        self.this_thread = _ThreadState()
+        self.lock = threading.RLock()
+        self.n_threads = 0
+        self.before: Limits = []
 
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
-        with self.lock:
-            if not self.users:
-                self.limit = _pools("blas").limit(limits=1)
-                self.let_go()
-            self.users += 1
-        try:
-            yield
-        finally:
+    def __call__(self) -> "_BlasLimit":
+        return self
+
+    def __enter__(self) -> None:
+        state = self.this_thread
+        if not state.depth:
+            libraries = _libraries()
+            state.allowed = _allowed_threads() if libraries.thread_blas else 0
+            state.before = _limit_to_one(libraries.thread_blas)
             with self.lock:
-                self.users -= 1
-                if not self.users:
-                    self.limit.restore_original_limits()
-                    self.let_go()
+                if not self.n_threads:
+                    self.before = _limit_to_one(libraries.process_blas)
+                self.n_threads += 1
+        state.depth += 1
 
-    def let_go(self) -> None:
-        # threadpoolctl obeys only the thread that set the last limit, until that thread leaves a
-        # `with` block; and the last user need not be the first.
-        with _pools("blas").limit(limits=None):
-            pass
+    def __exit__(self, *error: Any) -> None:
+        state = self.this_thread
+        state.depth -= 1
+        if not state.depth:
+            state.allowed = 0
+            self.leave(1)
+            _set_limits(state.before)
+
+    def leave(self, n_threads: int) -> None:
+        with self.lock:
+            self.n_threads -= n_threads
+            if n_threads and not self.n_threads:
+                _set_limits(self.before)
 
 
 one_blas_thread = _BlasLimit()
@@ -77,11 +132,17 @@ one_blas_thread = _BlasLimit()
 
 def _reset_after_fork() -> None:
     _cores.cache_clear()
-    one_blas_thread.lock = threading.Lock()
+    limit = one_blas_thread
+    limit.lock = threading.RLock()
+    limit.leave(limit.n_threads - bool(limit.this_thread.depth))  # the other threads are gone
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_reset_after_fork)
+    os.register_at_fork(
+        before=lambda: one_blas_thread.lock.acquire(),
+        after_in_parent=lambda: one_blas_thread.lock.release(),
+        after_in_child=_reset_after_fork,
+    )
 
 
 def spread(
@@ -90,52 +151,9 @@ def spread(
     n_workers: int,
     team: Team,
 ) -> list[Result]:
-    """Run every item on one of `n_workers` workers, which divide `team`'s threads among them.
+    """`map_tasks`, with one worker made for each thread."""
+    from fastsmo._parallel.schedule import map_tasks
 
-    The calling thread is one of the workers, so it hears Ctrl-C; any error cancels the rest.
-    """
-    if n_workers <= 1:
-        return list(map(make_worker(team), items))
-    queue = deque(enumerate(items))
-    results: list[Any] = [None] * len(items)
-    errors: list[BaseException] = []
-
-    def raise_if_cancelled() -> None:
-        team.check_in()
-        if errors:
-            raise CancelledError
-
-    def work() -> None:
-        try:
-            with Team(team.size // n_workers) as own:
-                own.on_poll = raise_if_cancelled
-                worker = make_worker(own)
-                for index, item in _drain(queue):
-                    results[index] = worker(item)
-        except BaseException as error:
-            errors.append(error)
-            queue.clear()
-
-    with one_blas_thread(), ThreadPoolExecutor(n_workers - 1, "fastsmo") as executor:
-        try:
-            futures = [executor.submit(work) for _ in range(n_workers - 1)]
-            work()
-            for future in futures:
-                future.result()
-        except BaseException as error:
-            errors.append(error)
-            queue.clear()
-    if errors:
-        try:
-            raise errors[0]
-        finally:
-            errors.clear()  # or the traceback's frames would keep the solvers' memory in a cycle
-    return results
-
-
-def _drain(queue: deque[Item]) -> Iterator[Item]:
-    while True:
-        try:
-            yield queue.popleft()
-        except IndexError:
-            return
+    worker_for = functools.cache(make_worker)
+    cycles = [1e9 * (n_workers > 1)] * len(items)
+    return map_tasks(team, lambda item, own: worker_for(own)(item), items, cycles, n_workers)
