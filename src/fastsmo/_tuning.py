@@ -28,6 +28,17 @@ POLL_SECONDS = 0.1  # between looks for Ctrl-C: about the least delay that a per
 
 # ---- Linear models ----
 
+# Columns. Past this a Hessian takes 50 MB and its factor 0.2 s; conjugate gradients replace it.
+LARGEST_HESSIAN = 2500
+# float64 values in the working arrays of the problems that are solved together: 256 MB.
+LINEAR_BATCH_VALUES = 1 << 25
+# Passes that coordinate descent needs on well-scaled data: the median over the benchmarks' shapes.
+USUAL_PASSES = 60
+# Passes, after which descent is crawling: well-scaled shapes of the benchmarks take under 200.
+MOST_PASSES = 300
+# Weights of Crammer and Singer's problem, up to which a Newton step costs only a few passes.
+NARROW_JOINT_PROBLEM = 1000
+
 
 # ---- Stochastic subgradients ----
 

@@ -31,14 +31,14 @@ modules = {
   '_simd': ['dispatch'],
   '_parallel': ['scratch', 'pool', 'team', 'tasks'],
 
-  '_data': ['matrix', 'compress'],
+  '_data': ['matrix', 'compress', 'compensated'],
 
   '_kernels': ['tiles'],
   '_solvers/dual': ['smo', 'optimality', 'small_pairs'],
   '_models': ['pairwise'],
 
   '_solvers': ['line_search'],
-  '_solvers/linear': ['sweeps', 'smoothed', 'continuation', 'simplex', 'lasso'],
+  '_solvers/linear': ['gaps', 'sweeps', 'smoothed', 'continuation', 'simplex', 'lasso'],
 
   '_solvers/sgd': ['subgradient'],
 }

@@ -32,8 +32,8 @@ ONLY_L2 = (
 class LinearBlockSet:
     """See `linear_data.TrainingSet`."""
 
-    def __init__(self, blocks: BlockSet, n_columns: int, bias: float, team: Team) -> None:
-        self.blocks, self.bias, self.team = blocks, bias, team
+    def __init__(self, blocks: BlockSet, n_columns: int, feature_names: Any, bias: float) -> None:
+        self.blocks, self.feature_names, self.bias = blocks, feature_names, bias
         self.n_rows, self.n_columns = blocks.n_rows, n_columns
         self.classes, self.class_totals = blocks.classes, blocks.class_totals
         squares, targets = total(blocks.map(linear_tasks.sizes)).compute()
@@ -46,6 +46,7 @@ class LinearBlockSet:
         penalty: str,
         start: Start | None,
         options: LinearOptions,
+        team: Team,
     ) -> Result:
         if penalty != "l2":
             raise ValueError(ONLY_L2)
@@ -71,11 +72,13 @@ class LinearBlockSet:
                 task.loss.width,
                 options.tol,
                 options.max_iter,
-                self.team,
+                team,
                 iterative,
             )
 
-    def solve_jointly(self, costs: Floats, start: Start | None, options: LinearOptions) -> Result:
+    def solve_jointly(
+        self, costs: Floats, start: Start | None, options: LinearOptions, team: Team
+    ) -> Result:
         raise ValueError(ONLY_L2)
 
 

@@ -3,116 +3,28 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
-from sklearn.exceptions import ConvergenceWarning
+import sklearn.svm
 
 from fastsmo._estimators import inputs
 from fastsmo._estimators import parameters as rules
 from fastsmo._estimators.base import lazy_on_dask, public
 from fastsmo._estimators.callbacks import with_callbacks
 from fastsmo._estimators.docstrings import with_shared_entries
-from fastsmo._estimators.linear_base import LinearClassifier, LinearEstimator
-from fastsmo._estimators.linear_data import LocalSet, TrainingSet, read_training_set
-from fastsmo._estimators.progress import begin_problem
+from fastsmo._estimators.linear_base import LinearClassifier
+from fastsmo._estimators.linear_data import LocalSet, Task, TrainingSet
+from fastsmo._estimators.linear_fit import OptimalLinear
+from fastsmo._estimators.scoring import Regressor
 from fastsmo._parallel.team import Team
 from fastsmo._problems.primals import OneVsRest, Regression
-from fastsmo._solvers.linear.driver import LinearOptions, problems_per_batch
 from fastsmo._solvers.linear.problem import Loss, Result, Start
 from fastsmo._types import Data, Floats, Ints
-from fastsmo._warn import warn
 
-ONLY = np.zeros(1, np.intp)  # the outputs of a model that has one
 NEVER = -1e30  # the score of a class that had no weight
-
-
-class OptimalLinear(LinearEstimator):
-    """A linear model that is fitted to a certified optimum."""
-
-    _rules: ClassVar = {
-        "dual": rules.either(rules.BOOLEAN, rules.one_of("auto")),
-        "tol": rules.POSITIVE,
-        "C": rules.POSITIVE,
-        "fit_intercept": rules.BOOLEAN,
-        "intercept_scaling": rules.POSITIVE,
-        "random_state": rules.RANDOM_STATE,
-        "max_iter": rules.integer(0),
-    } | rules.RUNNING
-    loss: str
-    dual: bool | str
-    tol: float
-    fit_intercept: bool
-    intercept_scaling: float
-    random_state: Any
-    max_iter: int
-
-    @property
-    def _bias(self) -> float:
-        return float(self.intercept_scaling) if self.fit_intercept else 0.0
-
-    def _check_combination(self, penalty: str) -> None:
-        """The same combinations as in scikit-learn are allowed, so that code runs on both."""
-        squared, auto = self.loss.startswith("squared"), self.dual == "auto"
-        if penalty == "l1" and not squared:
-            reason = "The L1 penalty needs the squared hinge"
-        elif penalty == "l1" and not auto and self.dual:
-            reason = "The L1 penalty needs dual=False or 'auto'"
-        elif not squared and not self.dual:
-            reason = "This loss needs dual=True or 'auto'"
-        else:
-            return
-        raise ValueError(
-            f"Unsupported set of arguments: {reason}. Parameters: penalty={penalty!r}, "
-            f"loss={self.loss!r}, dual={self.dual!r}"
-        )
-
-    def _begin_path(self) -> None:
-        self.warm_start = self.max_iter >= 1000  # a fit cut short depends on where it starts
-
-    def _options(self) -> LinearOptions:
-        dual = None if self.dual == "auto" else bool(self.dual)
-        return LinearOptions(
-            float(self.tol),
-            int(self.max_iter),
-            dual,
-            rules.seed(self.random_state),
-            self.warm_start,
-        )
-
-    def _start(self, present: Ints, data: TrainingSet) -> Start | None:
-        """The last fit's weights for the `present` outputs, and its dual variables."""
-        if not (self.warm_start and self.__sklearn_is_fitted__()):
-            return None
-        W = self._weights(self._bias)
-        n_outputs = 1 if data.classes is None or len(data.classes) == 2 else len(data.classes)
-        fits = self._alpha is not None and self._alpha.shape == (len(present), data.n_rows)
-        present = present if n_outputs > 1 else ONLY
-        if W.shape != (n_outputs, data.n_columns + 1) or not np.abs(W[present]).max() < -NEVER / 2:
-            return None
-        return Start(W[present], self._alpha if fits else None)
-
-    def _store(self, W: Floats, results: list[Result], team: Team) -> None:
-        alphas = [result.alpha for result in results if result.alpha is not None]
-        self._alpha: Floats | None = np.vstack(alphas) if alphas and self.warm_start else None
-        self.coef_ = np.ascontiguousarray(W[:, :-1])
-        self.intercept_ = W[:, -1] * self._bias if self.fit_intercept else 0.0
-        self.n_iter_ = max(int(result.n_iter.max()) for result in results)
-        self.dual_gap_ = max(0.0, *(float(result.gap.max()) for result in results))
-        if team.halted or all(result.converged.all() for result in results):
-            return
-        if self.n_iter_ >= self.max_iter:
-            advice = f"It used all of max_iter={self.max_iter}: raise that, or scale the features."
-        else:
-            advice = "float64 can resolve no more: raise tol, lower C, or scale the features."
-        warn(
-            f"{type(self).__name__} failed to converge: its duality gap is {self.dual_gap_:.1e} "
-            f"of the objective, above tol={self.tol:g}. {advice}",
-            ConvergenceWarning,
-        )
 
 
 @public
 @with_shared_entries
-class LinearSVC(LinearClassifier, OptimalLinear):
+class LinearSVC(LinearClassifier, OptimalLinear, sklearn.svm.LinearSVC):
     """Linear support vector classification.
 
     Parameters
@@ -146,6 +58,7 @@ class LinearSVC(LinearClassifier, OptimalLinear):
         "multi_class": rules.one_of("ovr", "crammer_singer"),
         "class_weight": rules.CLASS_WEIGHT,
     }
+    _labelled = True
 
     def __init__(
         self,
@@ -195,59 +108,67 @@ class LinearSVC(LinearClassifier, OptimalLinear):
         -------
         self : object
         """
-        with self._fitting(X, y, sample_weight) as team:
-            if self.multi_class == "ovr":
-                self._check_combination(self.penalty)
-            data = read_training_set(self, X, y, sample_weight, self._bias, True, team)
-            inputs.require_two_classes(data.classes)
-            factors = inputs.weigh_classes(self.class_weight, data.classes, data.class_totals)
-            inputs.require_two_weighted_classes(factors * data.class_totals)
-            present = np.flatnonzero(factors * data.class_totals)
-            k = len(data.classes)
-            if self.multi_class == "ovr":
-                results = self._fit_each(data, factors, present, team)
-            else:
-                start = self._start(present, data)
-                if start and k == 2:
-                    start = Start(np.vstack([-start.weights, start.weights]) / 2, start.alpha)
-                results = [data.solve_jointly(self.C * factors, start, self._options())]
-            W = np.concatenate([result.weights for result in results])
-            self.classes_ = data.classes
-            self._store(self._all_classes(W, present), results, team)
-            if len(present) < k:  # a class without weight must never win
-                absent = np.isin(np.arange(k), present, invert=True)
-                self.intercept_ = np.where(absent, NEVER, self.intercept_)
-        return self
+        return self._fit(X, y, sample_weight)
 
-    def _fit_each(
-        self, data: TrainingSet, factors: Floats, present: Ints, team: Team
-    ) -> list[Result]:
-        loss, options = Loss(True, self.loss == "squared_hinge"), self._options()
-        if is_binary := len(present) == 2:
-            present = present[1:]
-        start = self._start(present, data)
-        size, results = problems_per_batch(data.n_rows, data.n_columns), []
-        for begin in range(0, len(present), size):
-            begin_problem(team, begin // size, -(-len(present) // size))
-            task = OneVsRest(loss, present[begin : begin + size], self.C, factors, is_binary)
-            part = start.subset(slice(begin, begin + size)) if start else None
-            results.append(data.solve(task, self.penalty, part, options))
-        return results
+    @property
+    def _penalty(self) -> str:
+        return self.penalty if self.multi_class == "ovr" else "l2"
 
-    def _all_classes(self, W: Floats, present: Ints) -> Floats:
-        """Lay out the solved problems' weights as `coef_` has them."""
-        if len(self.classes_) == 2:
-            return W if len(W) == 1 else W[1:] - W[:1]
-        if len(present) == len(self.classes_):
-            return W
-        full = np.zeros((len(self.classes_), W.shape[1]))
-        full[present] = W if len(W) > 1 else np.vstack([-W, W])
-        return full
+    def _check_combination(self) -> None:
+        if self.multi_class == "ovr":
+            super()._check_combination()
+
+    def _check_targets(self, data: TrainingSet) -> None:
+        inputs.require_two_classes(data.classes)
+        inputs.require_two_weighted_classes(self._weigh(data)[0] * data.class_totals)
+
+    def _weigh(self, data: TrainingSet) -> tuple[Floats, Ints]:
+        """The classes' weights, and the classes that are left with any."""
+        factors = inputs.weigh_classes(self.class_weight, data.classes, data.class_totals)
+        return factors, (factors * data.class_totals).nonzero()[0]
+
+    def _tasks(self, data: TrainingSet, size: int) -> list[Task]:
+        (factors, present), C = self._weigh(data), float(self.C)
+        loss = Loss(True, self.loss == "squared_hinge" and self.multi_class == "ovr")
+        if len(present) == 2:
+            # Crammer and Singer's weights are then -w / 2 and w / 2, for the hinge's w at 2 C.
+            C *= 1 if self.multi_class == "ovr" else 2
+            return [OneVsRest(loss, present[1:], C, factors, True)]
+        begins = range(0, len(present) * (self.multi_class == "ovr"), size)
+        return [OneVsRest(loss, present[b : b + size], C, factors, False) for b in begins]
+
+    def _solve_jointly(self, data: TrainingSet, start: Start | None, team: Team) -> Result:
+        factors, present = self._weigh(data)
+        return data.solve_jointly(self.C * factors, start, self._options(data, len(present)), team)
+
+    def _last_weights(self, data: TrainingSet) -> Floats | None:
+        W, present, k = self._weights(self._bias), self._weigh(data)[1], len(data.classes)
+        if W.shape != (1 if k == 2 else k, data.n_columns + 1):
+            return None
+        W = W if k == 2 else W[present]
+        if not np.abs(W[:, -1]).max() * self._bias < -NEVER / 2:
+            return None
+        if len(W) == 2:
+            return (W[1:] - W[:1]) * (0.5 if self.multi_class == "ovr" else 1.0)
+        return W if self.multi_class == "ovr" else W.reshape(1, -1)
+
+    def _set_weights(self, data: TrainingSet, W: Floats) -> None:
+        self.classes_, k = data.classes, len(data.classes)
+        W = W.reshape(-1, data.n_columns + 1)
+        if k == 2 or len(W) == k:
+            super()._set_weights(data, W)
+            return
+        present, full = self._weigh(data)[1], np.zeros((k, W.shape[1]))
+        share = 1.0 if self.multi_class == "ovr" else 0.5
+        full[present] = W if len(W) > 1 else share * np.vstack([-W, W])
+        super()._set_weights(data, full)
+        # A class without weight must never win.
+        self.intercept_ = np.where(np.isin(np.arange(k), present), self.intercept_, NEVER)
 
 
 @public
 @with_shared_entries
-class LinearSVR(RegressorMixin, OptimalLinear):
+class LinearSVR(Regressor, OptimalLinear, sklearn.svm.LinearSVR):
     """Linear support vector regression.
 
     Parameters
@@ -275,6 +196,7 @@ class LinearSVR(RegressorMixin, OptimalLinear):
         "epsilon": rules.NOT_NEGATIVE,
         "loss": rules.one_of("epsilon_insensitive", "squared_epsilon_insensitive"),
     }
+    _labelled = False
 
     def __init__(
         self,
@@ -320,15 +242,19 @@ class LinearSVR(RegressorMixin, OptimalLinear):
         -------
         self : object
         """
-        with self._fitting(X, y, sample_weight) as team:
-            self._check_combination("l2")
-            data = read_training_set(self, X, y, sample_weight, self._bias, False, team)
-            loss = Loss(False, self.loss.startswith("squared"), float(self.epsilon))
-            task, start = Regression(loss, float(self.C)), self._start(ONLY, data)
-            result = data.solve(task, "l2", start, self._options())
-            self._store(result.weights, [result], team)
-            self.coef_ = self.coef_[0]
-        return self
+        return self._fit(X, y, sample_weight)
+
+    def _tasks(self, data: TrainingSet, size: int) -> list[Task]:
+        loss = Loss(False, self.loss.startswith("squared"), float(self.epsilon))
+        return [Regression(loss, float(self.C))]
+
+    def _last_weights(self, data: TrainingSet) -> Floats | None:
+        W = self._weights(self._bias)
+        return W if W.shape == (1, data.n_columns + 1) else None
+
+    def _set_weights(self, data: TrainingSet, W: Floats) -> None:
+        super()._set_weights(data, W)
+        self.coef_ = self.coef_[0]
 
     @lazy_on_dask
     def predict(self, X: Data) -> Floats:
@@ -382,7 +308,7 @@ def l1_min_c(
     rules.check("l1_min_c", locals(), allowed)
     data = LocalSet(LinearSVC(), X, y, None, intercept_scaling * fit_intercept, True, Team())
     steepest = max(
-        float(np.abs(data.matrix.combine(np.where(data.y == c, 1.0, -1.0)[None], data.team)).max())
+        float(np.abs(data.matrix.combine(np.where(data.y == c, 1.0, -1.0)[None], Team())).max())
         for c in range(len(data.classes))
     )
     if not steepest:

@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import ClassifierMixin
 
 from fastsmo._estimators.base import Estimator, lazy_on_dask
 from fastsmo._estimators.inputs import as_public_csr, checked_structure, read_matrix, require_finite
+from fastsmo._estimators.scoring import Classifier
 from fastsmo._parallel.threads import one_blas_thread
 from fastsmo._types import Data, Floats
 
@@ -47,7 +47,7 @@ class LinearEstimator(Estimator):
         return finish(scores)
 
 
-class LinearClassifier(ClassifierMixin, LinearEstimator):
+class LinearClassifier(Classifier, LinearEstimator):
     classes_: Any
 
     @lazy_on_dask

@@ -1,33 +1,37 @@
 """The training set of a linear model, behind an interface that a Dask array can offer too."""
 
-from typing import Any, Protocol
+import copy
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from fastsmo._estimators import inputs
 from fastsmo._parallel.team import Team
-from fastsmo._problems.primals import OneVsRest, Regression
-from fastsmo._solvers.linear import crammer_singer, driver, l1
-from fastsmo._solvers.linear.driver import LinearOptions
-from fastsmo._solvers.linear.problem import Result, Start
+from fastsmo._problems.primals import OneVsRest, Regression, joint_problem
+from fastsmo._solvers.linear import driver
+from fastsmo._solvers.linear.problem import JointProblem, LinearOptions, Problems, Result, Start
 from fastsmo._types import Data, Floats, Ints
+
+Task = OneVsRest | Regression
 
 
 class TrainingSet(Protocol):
+    """Validated rows, targets and weights, which serve any number of solves with any C."""
+
     n_rows: int
     n_columns: int
+    feature_names: Any  # None if X had none
     classes: Any  # None for regression
     class_totals: Floats  # of the sample weights
 
     def solve(
-        self,
-        task: OneVsRest | Regression,
-        penalty: str,
-        start: Start | None,
-        options: LinearOptions,
-    ) -> Result: ...
+        self, task: Task, penalty: str, start: Start | None, options: LinearOptions, team: Team
+    ) -> Result:
+        """The result's gaps are those that `certificate` proves."""
 
-    def solve_jointly(self, costs: Floats, start: Start | None, options: LinearOptions) -> Result:
+    def solve_jointly(
+        self, costs: Floats, start: Start | None, options: LinearOptions, team: Team
+    ) -> Result:
         """Crammer and Singer's problem, over the classes with a positive cost and weight."""
 
 
@@ -40,7 +44,8 @@ def read_training_set(
 
         inputs.require_y(estimator, y)
         blocks = read_blocks(estimator, X, y, sample_weight, labelled)
-        return LinearBlockSet(blocks, estimator.n_features_in_, bias, team)
+        names = getattr(estimator, "feature_names_in_", None)
+        return LinearBlockSet(blocks, estimator.n_features_in_, names, bias)
     return LocalSet(estimator, X, y, sample_weight, bias, labelled, team)
 
 
@@ -55,34 +60,52 @@ class LocalSet:
         labelled: bool,
         team: Team,
     ) -> None:
-        self.team = team
         self.matrix = inputs.read_training_matrix(estimator, X, team)
         self.matrix.bias = bias
         self.n_rows, self.n_columns = self.matrix.n_rows, self.matrix.n_columns
+        self.feature_names = getattr(estimator, "feature_names_in_", None)
+        self.weights = inputs.read_weights(sample_weight, self.n_rows)
+        self._read_y(estimator, y, labelled)
+
+    def _read_y(self, estimator: Any, y: Data, labelled: bool) -> None:
         self.y: Any
+        self.class_totals: Floats
         if labelled:
             self.classes, self.y = inputs.read_labels(estimator, y, self.n_rows)
+            self.class_totals = inputs.total_by(self.y, self.weights)
         else:
             self.classes, self.y = None, inputs.read_targets(estimator, y, self.n_rows)
-        self.weights = inputs.read_weights(sample_weight, self.n_rows)
-        self.class_totals: Floats = (
-            inputs.total_by(self.y, self.weights) if labelled else np.empty(0)
-        )
+            self.class_totals = np.empty(0)
+
+    def with_y(self, estimator: Any, y: Data) -> Self:
+        """The same rows and weights, shared, with another target."""
+        other = copy.copy(self)
+        other._read_y(estimator, y, self.classes is not None)
+        return other
+
+    def original_columns(self) -> Ints:
+        """Where each of the matrix's columns was in X."""
+        return np.arange(self.n_columns)
+
+    def problems(self, task: Task, penalty: str) -> Problems:
+        return task.problems(self.y, self.weights)._replace(l1=penalty == "l1")
 
     def solve(
+        self, task: Task, penalty: str, start: Start | None, options: LinearOptions, team: Team
+    ) -> Result:
+        return self.solve_batch(self.problems(task, penalty), start, options, team)
+
+    def solve_jointly(
+        self, costs: Floats, start: Start | None, options: LinearOptions, team: Team
+    ) -> Result:
+        problem = joint_problem(self.y, self.weights, costs * (self.class_totals > 0))
+        return self.solve_batch(problem, start, options, team)
+
+    def solve_batch(
         self,
-        task: OneVsRest | Regression,
-        penalty: str,
+        problems: Problems | JointProblem,
         start: Start | None,
         options: LinearOptions,
+        team: Team,
     ) -> Result:
-        solver = l1.solve if penalty == "l1" else driver.solve
-        return solver(self.matrix, task.problems(self.y, self.weights), start, options, self.team)
-
-    def solve_jointly(self, costs: Floats, start: Start | None, options: LinearOptions) -> Result:
-        present = costs * self.class_totals > 0
-        labels: Ints = np.maximum(present.cumsum() - 1, 0)[self.y]
-        cost = self.weights * costs[self.y]
-        return crammer_singer.solve(
-            self.matrix, labels, int(present.sum()), cost, start, options, self.team
-        )
+        return driver.solve(self.matrix, problems, start, options, team)

@@ -16,7 +16,6 @@ from fastsmo._estimators.callbacks import with_callbacks
 from fastsmo._estimators.docstrings import with_shared_entries
 from fastsmo._estimators.linear import NEVER
 from fastsmo._estimators.linear_base import LinearClassifier
-from fastsmo._estimators.scoring import Classifier
 from fastsmo._parallel.team import Team
 from fastsmo._solvers.sgd.passes import Outcome, make_passes
 from fastsmo._solvers.sgd.stochastic import Batch, Stream, make_batch
@@ -36,7 +35,7 @@ def _public_intercepts(state: dict[str, Any]) -> Floats:
 
 @public
 @with_shared_entries
-class SGDSVC(Classifier, LinearClassifier):
+class SGDSVC(LinearClassifier):
     """A linear SVM trained by stochastic subgradient steps, in memory or on a stream.
 
     It minimises the mean of weight * hinge loss, plus ``alpha * |w|^2 / 2``. The intercept is not

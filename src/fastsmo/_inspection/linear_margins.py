@@ -51,7 +51,7 @@ class Scored:
         negative = self.classes[self.present[0]] if is_binary else None
         for c in self.present[int(is_binary) :]:
             task = OneVsRest(Loss(True, False), np.array([c]), 1.0, self.factors, is_binary)
-            _, target, cost = task.problems(self.labels, self.weights)
+            target, cost = task.problems(self.labels, self.weights)[1:3]
             margins, w = target[0] * self.scores[:, c], self.coef[c]
             yield c, self.margin(self.classes[c], negative, margins, float(w @ w)), cost[0]
 

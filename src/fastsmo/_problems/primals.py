@@ -4,8 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsmo._solvers.linear.problem import Loss, Problems
+from fastsmo._solvers.linear.problem import JointProblem, Loss, Problems, typical_size
 from fastsmo._types import Floats, Ints
+
+CAP = 10  # the most that one row's loss counts for in a relative gap, in typical rows' losses
+
+
+def usual_cost(cost: Floats) -> float:
+    """A cost that a few huge ones do not change."""
+    return float(cost[0]) if cost.min() == cost.max() else typical_size(cost, 0.9)
 
 
 class OneVsRest(NamedTuple):
@@ -30,7 +37,8 @@ class OneVsRest(NamedTuple):
         target = own.astype(np.float64)
         target *= 2
         target -= 1
-        return Problems(self.loss, target, cost)
+        usual = usual_cost(cost[0]) if self.is_binary else self.C * usual_cost(weights)
+        return Problems(self.loss, target, cost, np.full(len(target), CAP * usual))
 
 
 class Regression(NamedTuple):
@@ -38,4 +46,15 @@ class Regression(NamedTuple):
     C: float
 
     def problems(self, y: Floats, weights: Floats) -> Problems:
-        return Problems(self.loss, y[None], self.C * weights[None])
+        cost, cap = self.C * weights, np.inf  # a squared loss's optimum does follow its outliers
+        if not self.loss.squared:
+            losses = np.where(cost > 0, np.abs(y) - self.loss.epsilon, 0)
+            cap = CAP * usual_cost(cost) * typical_size(losses, 0.25)
+        return Problems(self.loss, y[None], cost[None], np.array([cap]))
+
+
+def joint_problem(labels: Ints, weights: Floats, costs: Floats) -> JointProblem:
+    """Crammer and Singer's, over the classes with a positive cost."""
+    present, cost = costs > 0, weights * costs[labels]
+    places = np.maximum(present.cumsum() - 1, 0)
+    return JointProblem(places[labels], int(present.sum()), cost, CAP * usual_cost(cost))

@@ -64,7 +64,7 @@ cdef void advance(const Smoothed* problem, int64_t k, int64_t end, double step,
     cdef Smoothed rows = problem[0]
     cdef Shape shape = shape_of(rows.loss)
     cdef vec totals[4]
-    cdef vec target, cost, residual, old, u, loss, gap, band, crossing
+    cdef vec target, cost, residual, old, u, free, excess, loss, gap, band, crossing
     cdef int s
     for s in range(4):
         totals[s] = splat(0)
@@ -81,14 +81,16 @@ cdef void advance(const Smoothed* problem, int64_t k, int64_t end, double step,
         store_lanes(cost * (u - old), alpha_change, k, end)
         store_lanes(cost * crossing, band_change, k, end)
 
-        loss = vmax(residual * target if shape.one_sided else magnitude(residual) - shape.epsilon,
-                    splat(0))
-        gap = shape.epsilon * magnitude(u) - u * residual
+        # The terms of `gaps.pyx`.
+        free = (target * vmin(residual * target, splat(0)) if shape.one_sided
+                else vmin(vmax(residual, -shape.epsilon), shape.epsilon))
+        excess = residual - free
         if shape.squared:
-            loss = loss * loss
-            gap = gap + splat(0.25) * u * u
-        totals[0] = totals[0] + cost * loss
-        totals[1] = totals[1] + cost * (loss + gap)
+            loss, gap = excess * excess, (excess - splat(0.5) * u) * (excess - splat(0.5) * u)
+        else:
+            loss, gap = magnitude(excess), magnitude(excess) - u * excess
+        totals[0] = totals[0] + vmin(cost * loss, splat(<real>rows.cap))
+        totals[1] = totals[1] + cost * (gap + (shape.epsilon * magnitude(u) - u * free))
         totals[2] = totals[2] + crossing * crossing
         totals[3] = totals[3] + band
         k += LANES

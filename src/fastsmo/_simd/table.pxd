@@ -86,6 +86,7 @@ cdef struct Loss:                # of the residual r = target - score
 cdef struct Smoothed:            # one problem's rows, for Newton's method
     Loss loss
     double width                 # of the quadratic band that replaces the kink
+    double cap                   # on each row's part of the summed loss
     const double* target
     const double* cost
     const double* anchor         # the band's center, as a multiplier; NULL for 0
@@ -108,6 +109,7 @@ cdef struct Descent:             # up to GROUP boxed duals over the same rows
     uint64_t random
     bint auditing                # only measure, and wake the rows that deserve it
     double shrink_at[8]           # shrink a bounded variable pushed outward harder than this
+    double cap[8]
     double violation[8]          # out: the largest projected gradient,
     double gap[8]                # the duality gap summed as the rows went by,
     double total_loss[8]         # and the loss

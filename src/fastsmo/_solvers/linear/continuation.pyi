@@ -1,8 +1,6 @@
 from fastsmo._solvers.linear.problem import Result
 from fastsmo._types import Floats, Ints, Mask
 
-ROUNDING: float
-
 class Continuation:
     def __init__(self, result: Result, widths: Floats, own_width: float, tol: float) -> None: ...
     def review(

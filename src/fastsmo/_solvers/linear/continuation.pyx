@@ -11,12 +11,9 @@ import numpy as np
 
 from fastsmo._parallel.scratch cimport Scratch
 
-ROUNDING = 1e-13  # relative gaps below this mean nothing
-
 cdef struct Record:
     double objective, row_gap  # at the current point
-    double least, bound        # the best objective and dual value so far
-    double estimate            # Newton's own, of the relative gap
+    double least_gap
     double narrowest           # width
     int64_t idle, crawling     # steps that did not close the gap, and short steps in a row
     double patience            # with short steps
@@ -32,19 +29,18 @@ cdef class Continuation:
     cdef double[::1] widths, gap
     cdef int64_t[::1] n_iter
     cdef object converged
-    cdef double own_width, tol, rounding
+    cdef double own_width, tol
 
     def __init__(self, result, widths, double own_width, double tol):
         self.weights, self.gap, self.n_iter = result.weights, result.gap, result.n_iter
         self.converged, self.widths, self.own_width = result.converged, widths, own_width
-        self.rounding = ROUNDING
-        self.tol = max(tol, self.rounding / 100)
+        self.tol = max(tol, 1e-15)
         self.scratch = Scratch()
         self.records = <Record*>self.scratch.take(len(widths) * sizeof(Record))
         cdef int64_t p
         for p in range(self.widths.shape[0]):
             self.records[p] = Record(
-                objective=0, row_gap=0, least=INFINITY, bound=0, estimate=INFINITY,
+                objective=0, row_gap=0, least_gap=INFINITY,
                 narrowest=1e-9 * min(self.widths[p], 1.0), idle=0, crawling=0, patience=2)
 
     def review(self, const int64_t[::1] live, const double[:, :] W, const double[:] objective,
@@ -61,20 +57,14 @@ cdef class Continuation:
             own_gap = record.row_gap + squared_gradient[line] / 2
             if not isfinite(record.objective + own_gap):
                 raise ValueError("The data overflow float64. Scale them, as StandardScaler does.")
-            if record.objective <= record.least * (1 + self.rounding):
-                self.weights[p, :] = W[line, :]
-                record.least = record.objective
-            record.bound = max(record.bound, record.objective - own_gap)
-            gap = (record.least - record.bound) / (record.least + 1e-300)
-            if gap < 0.9 * self.gap[p]:
-                record.idle = 0
+            self.weights[p, :] = W[line, :]
+            gap = own_gap / (record.objective + 1e-300)
+            if gap < 0.9 * record.least_gap:
+                record.idle, record.least_gap = 0, gap
             self.gap[p], self.n_iter[p], largest = gap, n_iter, max(largest, gap)
             if gap <= self.tol / (1 + self.tol):
                 self.converged[p] = True
-            elif record.idle >= 5:
-                # Rounding can keep the gradient large after the estimate has reached `tol`.
-                self.converged[p] = record.estimate <= max(self.tol, self.rounding)
-            else:
+            elif record.idle < 5:
                 unfinished.append(line)
         return largest, unfinished
 
@@ -89,8 +79,6 @@ cdef class Continuation:
         for line in range(live.shape[0]):
             p = live[line]
             record = &self.records[p]
-            record.estimate = min(record.estimate,
-                                  (record.row_gap + descent[line]) / record.objective)
             # The smoothed objective sets the scale of rounding; a step below it has no length.
             negligible = descent[line] * steps[line] <= 1e-15 * max(
                 record.objective - record.row_gap, squared_weights[line])

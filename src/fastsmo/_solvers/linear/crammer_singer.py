@@ -9,63 +9,50 @@ from fastsmo._parallel.team import Team
 from fastsmo._parallel.threads import one_blas_thread
 from fastsmo._solvers.linear import newton
 from fastsmo._solvers.linear.descent import descend, sparse_if_worthwhile, squared_norms
-from fastsmo._solvers.linear.driver import MOST_PASSES, LinearOptions, finish, sharpen
-from fastsmo._solvers.linear.problem import Result, Start
+from fastsmo._solvers.linear.problem import JointProblem, LinearOptions, Result, Start
 from fastsmo._solvers.linear.simplex import SimplexDescent, project_rows, simplex_slopes
 from fastsmo._types import Floats, Ints, Mask
 
 
-def solve(
-    matrix: Matrix,
-    labels: Ints,
-    k: int,
-    cost: Floats,
-    start: Start | None,
-    options: LinearOptions,
-    team: Team,
+def by_descent(
+    matrix: Matrix, problem: JointProblem, start: Start | None, options: LinearOptions, team: Team
 ) -> Result:
-    """Return one problem's result, but with a line of weights per class."""
+    norms = squared_norms(matrix, team)
+    solver = SimplexDescent(sparse_if_worthwhile(matrix, team), problem, norms, options.seed, team)
+    alpha = start.alpha if start else None
+    if alpha is not None:
+        solver.start_from(alpha.reshape(problem.n_classes, -1))
+    result = descend(solver, 1, options.tol, options.max_iter, alpha is not None, team)
+    return result._replace(alpha=solver.alpha().reshape(1, -1))
 
-    def by_newton(start: Start | None, options: LinearOptions) -> Result:
-        start = None if start and start.is_far else start
-        widths = np.array([0.1 if start else 2.0])
-        W = start.weights.flatten() if start else np.zeros(k * (matrix.n_columns + 1))
-        with one_blas_thread():
-            rows = SimplexRows(matrix, labels, k, cost, team)
-            return newton.minimize(rows, W[None], widths, 0.0, options.tol, options.max_iter, team)
 
-    def resume(rest: Mask, point: Start | None, limits: LinearOptions) -> Result:
-        return by_newton(point, limits)
-
-    is_narrow = k * (matrix.n_columns + 1) <= 1000
-    alpha = None
-    if start and is_narrow:
-        result = by_newton(start, options)
-    else:
-        norms = squared_norms(matrix, team)
-        solver = SimplexDescent(
-            sparse_if_worthwhile(matrix, team), labels, k, cost, norms, options.seed, team
-        )
-        alpha = start.alpha if start else None
-        if alpha is not None:
-            solver.start_from(alpha)
-        passes = 100 if is_narrow else MOST_PASSES
-        result = descend(
-            solver, 1, options.tol, min(passes, options.max_iter // 2), alpha is not None, team
-        )
-        alpha = solver.alpha() if options.keep_alpha else None
-        result = finish(result, options, team, resume)
-    result = sharpen(result, matrix, np.ones(1), options, team, resume)
-    return result._replace(weights=result.weights.reshape(k, -1), alpha=alpha)
+def by_newton(
+    matrix: Matrix, problem: JointProblem, start: Start | None, options: LinearOptions, team: Team
+) -> Result:
+    start = None if start and start.is_far else start
+    widths = np.array([0.1 if start else 2.0])
+    W = start.weights.copy() if start else np.zeros((1, problem.n_classes * (matrix.n_columns + 1)))
+    rows = SimplexRows(matrix, problem, team)
+    if start and start.alpha is not None:
+        rows.anchor_at(start.alpha.reshape(problem.n_classes, -1))
+    with one_blas_thread():
+        result = newton.minimize(rows, W, widths, 0.0, options.tol, options.max_iter, team)
+    return result._replace(alpha=(rows.multipliers.T * problem.cost).reshape(1, -1))
 
 
 class SimplexRows:
     """See `newton.RowSums`, and `simplex` for the notation. There is one problem."""
 
-    def __init__(self, matrix: Matrix, labels: Ints, k: int, cost: Floats, team: Team) -> None:
-        self.matrix, self.k, self.cost, self.team = matrix, k, cost, team
+    def __init__(self, matrix: Matrix, problem: JointProblem, team: Team) -> None:
+        labels, self.k, self.cost, self.cap = problem
+        self.matrix, self.team = matrix, team
         self.own = np.arange(len(labels)), labels
         self.anchor: Floats | None = None
+
+    def anchor_at(self, alpha: Floats) -> None:
+        self.anchor = np.ascontiguousarray(-(alpha / (self.cost + 1e-290)).T)
+        self.anchor[self.own] += 1
+        project_rows(self.anchor)
 
     def _scores(self, W: Floats) -> Floats:
         """(row, class), less each row's score for its own class."""
@@ -86,12 +73,13 @@ class SimplexRows:
             self.points += self.anchor
         self.beta = self.points.copy()
         project_rows(self.beta)
-        loss = self.cost @ margins.max(axis=1)
-        row_gap = loss - self.cost @ np.einsum("ik,ik->i", self.beta, margins)
-        alpha = -self.beta
+        top = margins.max(axis=1)
+        loss = np.minimum(self.cost * top, self.cap).sum()
+        row_gap = self.cost @ np.einsum("ik,ik->i", self.beta, top[:, None] - margins)
+        self.multipliers = alpha = -self.beta
         alpha[self.own] = 0
         alpha[self.own] = -alpha.sum(axis=1)
-        return newton.Terms(np.array([loss]), np.array([max(row_gap, 0.0)]), self._combine(alpha))
+        return newton.Terms(np.array([loss]), np.array([row_gap]), self._combine(alpha))
 
     def line(self, live: Ints, W: Floats, D: Floats, widths: Floats) -> Callable[[Floats], Floats]:
         self.change, width = self._scores(D), widths[0]

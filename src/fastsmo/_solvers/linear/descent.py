@@ -6,9 +6,9 @@ import numpy as np
 
 from fastsmo._data.compress import compressed
 from fastsmo._data.matrix import Matrix
+from fastsmo._parallel.schedule import map_tasks
 from fastsmo._parallel.team import Team
-from fastsmo._parallel.threads import spread
-from fastsmo._solvers.linear.problem import Problems, Result
+from fastsmo._solvers.linear.problem import LinearOptions, Problems, Result, Start, joined
 from fastsmo._solvers.linear.simplex import SimplexDescent
 from fastsmo._solvers.linear.sweeps import GROUP_SIZE, DualDescent
 from fastsmo._types import Floats, Ints
@@ -34,30 +34,22 @@ def split_into_groups(n_problems: int) -> list[Ints]:
     return np.array_split(np.arange(n_problems), n_groups)
 
 
-def descend_all(
-    matrix: Matrix,
-    problems: Problems,
-    alpha: Floats | None,
-    tol: float,
-    max_passes: int,
-    seed: int,
-    team: Team,
+def by_descent(
+    matrix: Matrix, problems: Problems, start: Start | None, options: LinearOptions, team: Team
 ) -> Result:
     norms = squared_norms(matrix, team)
     matrix = sparse_if_worthwhile(matrix, team)
     groups = split_into_groups(len(problems.target))
+    alpha = start.alpha if start else None
 
-    def solve(own: Team, lines: Ints) -> Result:
+    def solve(lines: Ints, own: Team) -> Result:
         part = problems.subset(lines)
-        solver = DualDescent(matrix, part, norms, seed, own)
+        solver = DualDescent(matrix, part, norms, options.seed, own)
         if alpha is not None:
             solver.start_from(part.feasible(alpha[lines]))
-        result = descend(solver, len(lines), tol, max_passes, alpha is not None, own)
-        return result._replace(alpha=solver.alpha())
+        return descend(solver, len(lines), options.tol, options.max_iter, alpha is not None, own)
 
-    n_workers = 1 if team.on_round or matrix.n_values < 2e4 else min(team.size, len(groups))
-    results = spread(lambda own: lambda lines: solve(own, lines), groups, n_workers, team)
-    return Result(*map(np.concatenate, zip(*results, strict=True)))
+    return joined(map_tasks(team, solve, groups, [50.0 * matrix.n_values] * len(groups)))
 
 
 def descend(
@@ -79,7 +71,7 @@ def descend(
         team.end_round(gaps.max())
         if met.all() or solver.passes >= max_passes or team.halted:
             n_iter = np.full(k, min(max_passes, math.ceil(solver.passes)))
-            return Result(solver.weights(), gaps, n_iter, met)
+            return Result(solver.weights(), gaps, n_iter, met, solver.alpha(), ("descent",))
         wanted = 0.7 * tol * np.maximum(objective - gap, 0)
         goals = np.where(
             met,

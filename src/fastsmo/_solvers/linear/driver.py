@@ -1,49 +1,174 @@
-"""Choose a method for L2-penalised problems from their shape, and switch when it stalls."""
+"""Choose methods for a batch of problems, and try them in turn until the certificate is met."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
+from fastsmo import _tuning as tuning
 from fastsmo._data.matrix import Matrix
 from fastsmo._parallel.team import Team
 from fastsmo._parallel.threads import one_blas_thread
-from fastsmo._solvers.linear import newton
-from fastsmo._solvers.linear.descent import descend_all
+from fastsmo._solvers.linear import crammer_singer, l1, newton
+from fastsmo._solvers.linear.certificate import certify, meets
+from fastsmo._solvers.linear.descent import by_descent
 from fastsmo._solvers.linear.local_rows import LocalRows
-from fastsmo._solvers.linear.problem import Loss, Problems, Result, Start
+from fastsmo._solvers.linear.problem import (
+    JointProblem,
+    LinearOptions,
+    Loss,
+    Problems,
+    Result,
+    Start,
+    typical_size,
+)
 from fastsmo._types import Floats, Mask
 
-BATCH_VALUES = 1 << 25  # in the working arrays of the problems that are solved together
-MOST_PASSES = 300  # of coordinate descent, before Newton's method takes over
-
-
-class LinearOptions(NamedTuple):
-    tol: float
-    max_iter: int
-    dual: bool | None = None  # whether to begin with coordinate descent; None chooses
-    seed: int = 0
-    keep_alpha: bool = False  # for a later warm start
-
-
-Resume = Callable[[Mask, Start | None, LinearOptions], Result]
+Batch = Problems | JointProblem
+Method = Callable[[Matrix, Any, Start | None, LinearOptions, Team], Result]
+Route = Sequence[tuple[Method, float]]  # each method, with the most iterations that it may take
 
 
 def problems_per_batch(n_rows: int, n_columns: int) -> int:
-    hessian = n_columns**2 if n_columns < newton.LARGEST_HESSIAN else 0
-    return max(4, BATCH_VALUES // (7 * n_rows + 8 * n_columns + 2 * hessian))
+    hessian = n_columns**2 if n_columns < tuning.LARGEST_HESSIAN else 0
+    return max(4, tuning.LINEAR_BATCH_VALUES // (7 * n_rows + 8 * n_columns + 2 * hessian))
+
+
+def solve(
+    matrix: Matrix, problems: Batch, start: Start | None, options: LinearOptions, team: Team
+) -> Result:
+    """Solve each problem, from `start` if that helps. The result's gaps are proven."""
+    problems = _within_reach(matrix, problems, team)
+    route = _route(matrix, problems, start, options)
+    result = _in_turn(route, matrix, problems, start, options, team)
+    if start and not result.converged.all() and not team.halted:
+        rest = ~result.converged
+        route = _route(matrix, problems, None, options)
+        cold = _in_turn(route, matrix, problems.subset(rest), None, options, team)
+        _keep_better(result, rest, cold)
+        result.n_iter[rest] = cold.n_iter
+        result = result._replace(methods=result.methods + cold.methods)
+    if isinstance(problems, JointProblem) or not problems.l1:
+        result = _sharpen(result, matrix, problems, options, team)
+    return result if options.keep_alpha else result._replace(alpha=None)
+
+
+def _within_reach(matrix: Matrix, problems: Batch, team: Team) -> Batch:
+    """With a kinked loss |w| <= sum_i cost_i |x_i|. So even where most targets are outliers, no
+    loss need count for more than the scores could change it."""
+    if isinstance(problems, JointProblem) or problems.loss.one_sided or problems.loss.squared:
+        return problems
+    longest = float(matrix.moments(team)[1].max()) + matrix.bias**2
+    most = longest * problems.cost.sum(axis=1) * problems.cost.max(axis=1)
+    return problems._replace(cap=np.minimum(problems.caps(), most))
+
+
+def _route(matrix: Matrix, problems: Batch, start: Start | None, options: LinearOptions) -> Route:
+    half = options.max_iter // 2  # descent leaves the rest to a method that cannot crawl
+    if isinstance(problems, JointProblem):
+        is_narrow = problems.n_classes * (matrix.n_columns + 1) <= tuning.NARROW_JOINT_PROBLEM
+        passes = min(tuning.MOST_PASSES // (3 if is_narrow else 1), half)
+        route = [(crammer_singer.by_descent, passes), (crammer_singer.by_newton, np.inf)]
+        return route[1:] if start and is_narrow else route
+    if problems.l1:
+        return [(l1.by_proximal_newton, np.inf)]
+    cost = newton_cost(matrix, problems.loss)
+    dual = cost > tuning.USUAL_PASSES if options.dual is None else options.dual
+    # Descent can resume only from dual variables.
+    if not dual or (start and start.alpha is None and cost < tuning.MOST_PASSES):
+        return [(by_newton, np.inf)]
+    # It gets about as long as Newton's method would take.
+    return [(by_descent, min(max(cost, 10), tuning.MOST_PASSES, half)), (by_newton, np.inf)]
 
 
 def newton_cost(matrix: Matrix, loss: Loss) -> float:
     """Roughly how long Newton's method takes, in passes of coordinate descent."""
     n, d = matrix.n_rows, matrix.n_columns + 1
-    if d > newton.LARGEST_HESSIAN:
+    if d > tuning.LARGEST_HESSIAN:
         return np.inf
     per_row = matrix.n_values / n
     sweep = n * (60 + per_row * (4 if matrix.is_sparse else 0.7))
     outer = n * (0.8 * per_row**2 if matrix.is_sparse else d**2 / 20)
     steps = 8 if loss.squared else 30
     return (2 * outer + steps * (d**3 / 25 + 0.25 * sweep + 3e5)) / sweep
+
+
+def _in_turn(
+    route: Route,
+    matrix: Matrix,
+    problems: Batch,
+    start: Start | None,
+    options: LinearOptions,
+    team: Team,
+) -> Result:
+    """Each method takes over the problems that the last one left unproven."""
+    method, most = route[0]
+    # Descent leaves the weights off by the square root of the gap; Newton's last step is exact.
+    polish = (
+        method is by_descent and options.tol < 1e-8 and matrix.n_columns < tuning.LARGEST_HESSIAN
+    )
+    limits = options._replace(
+        tol=1e-6 if polish else 0.99 * options.tol, max_iter=int(min(most, options.max_iter))
+    )
+    found = method(matrix, problems, start, limits, team)
+    assert found.alpha is not None
+    gap = certify(matrix, problems, found.weights, found.alpha, options.tol, team)
+    result = found._replace(gap=gap, converged=meets(gap, options.tol))
+    if len(route) == 1 or team.halted or (result.converged.all() and not polish):
+        return result
+    rest = ~result.converged | polish
+    if (budget := options.max_iter - int(result.n_iter[rest].max())) <= 0:
+        return result
+    start = Start(found.weights[rest], found.alpha[rest], bool((gap[rest] > 0.01).any()))
+    limits = options._replace(max_iter=budget)
+    more = _in_turn(route[1:], matrix, problems.subset(rest), start, limits, team)
+    _keep_better(result, rest, more)
+    result.n_iter[rest] += more.n_iter
+    return result._replace(methods=result.methods + more.methods)
+
+
+def _keep_better(result: Result, lines: Mask, other: Result) -> None:
+    """Overwrite those of the result's `lines` for which `other` has proven more."""
+    assert result.alpha is not None
+    assert other.alpha is not None
+    better = other.gap <= result.gap[lines]
+    places = np.flatnonzero(lines)[better]
+    result.weights[places], result.alpha[places] = other.weights[better], other.alpha[better]
+    result.gap[places] = other.gap[better]
+    result.converged[places] |= other.converged[better]
+
+
+def finer_tols(W: Floats, row_length: float, scale: Floats, tol: float) -> Floats:
+    """`tol`, or less where the features hardly move the scores, as when they or C are tiny.
+    The objective is then nearly constant, and a small gap says little about the labels.
+
+    W is (problem, output, column), and `scale` the size of each problem's targets.
+    """
+    features = W[..., :-1]
+    share = np.sqrt(np.einsum("pcj,pcj->p", features, features)) * row_length / (scale + 1e-300)
+    return np.where(share < 0.3, np.maximum(tol * np.minimum(share, 1) ** 3, 1e-12), tol)
+
+
+def _sharpen(
+    result: Result, matrix: Matrix, problems: Batch, options: LinearOptions, team: Team
+) -> Result:
+    joint = isinstance(problems, JointProblem)
+    scale = np.ones(1) if isinstance(problems, JointProblem) else target_scale(problems)
+    W = result.weights.reshape(len(scale), -1, matrix.n_columns + 1)
+    row_length = (matrix.moments(team)[1].sum() / matrix.n_rows) ** 0.5
+    tols = finer_tols(W, row_length, scale, options.tol)
+    weak = result.converged & (result.gap > tols)
+    if not weak.any() or team.halted:
+        return result
+    if (budget := min(20, options.max_iter - int(result.n_iter[weak].max()))) <= 0:
+        return result
+    start = Start(result.weights, result.alpha).subset(weak)
+    finer = options._replace(tol=float(tols[weak].min()), max_iter=budget)
+    route = [(crammer_singer.by_newton if joint else by_newton, budget)]
+    more = _in_turn(route, matrix, problems.subset(weak), start, finer, team)
+    _keep_better(result, weak, more)
+    result.n_iter[weak] += more.n_iter
+    return result._replace(methods=result.methods + more.methods)
 
 
 def first_widths(loss: Loss, scale: Floats, warm: bool) -> Floats:
@@ -54,94 +179,11 @@ def first_widths(loss: Loss, scale: Floats, warm: bool) -> Floats:
 
 
 def target_scale(problems: Problems) -> Floats:
+    """The typical size of each problem's targets."""
     if problems.loss.one_sided:
         return np.ones(len(problems.target))
-    return (np.abs(problems.target) * problems.cost).sum(axis=1) / (
-        problems.cost.sum(axis=1) + 1e-300
-    )
-
-
-def solve(
-    matrix: Matrix, problems: Problems, start: Start | None, options: LinearOptions, team: Team
-) -> Result:
-    """Minimise |w|^2 / 2 + loss for each problem."""
-
-    def resume(rest: Mask, point: Start | None, limits: LinearOptions) -> Result:
-        return by_newton(matrix, problems.subset(rest), point, limits, team)
-
-    result = _solve(matrix, problems, start, options, team, resume)
-    return sharpen(result, matrix, target_scale(problems), options, team, resume)
-
-
-def _solve(
-    matrix: Matrix,
-    problems: Problems,
-    start: Start | None,
-    options: LinearOptions,
-    team: Team,
-    resume: Resume,
-) -> Result:
-    cost = newton_cost(matrix, problems.loss)
-    dual = cost > 60 if options.dual is None else options.dual
-    # Descent can resume only from dual variables.
-    if not dual or (start and start.alpha is None and cost < MOST_PASSES):
-        return by_newton(matrix, problems, start, options, team)
-
-    # It gets about as long as Newton's method would take, and at most half the iterations.
-    passes = int(min(max(cost, 10), MOST_PASSES, options.max_iter // 2))
-    alpha = start.alpha if start else None
-    # Descent leaves the weights off by the square root of the gap; Newton's last step is exact.
-    tol = options.tol if options.tol >= 1e-8 or np.isinf(cost) else 1e-6
-    result = descend_all(matrix, problems, alpha, tol, passes, options.seed, team)
-    if tol > options.tol:
-        result.converged[:] = False
-    return finish(result, options, team, resume)
-
-
-def sharpen(
-    result: Result,
-    matrix: Matrix,
-    scale: Floats,
-    options: LinearOptions,
-    team: Team,
-    resume: Resume,
-) -> Result:
-    """Go past `tol` where the features hardly move the scores, as when they or C are tiny.
-
-    The objective is then nearly constant, and a small gap says little about the labels.
-    """
-    row_size = np.sqrt(matrix.moments(team)[1].mean())
-    features = result.weights.reshape(len(scale), -1, matrix.n_columns + 1)[..., :-1]
-    score_size = np.sqrt(np.einsum("pcj,pcj->p", features, features)) * row_size / (scale + 1e-300)
-    tols = np.maximum(options.tol * score_size**3, 1e-12)
-    weak = result.converged & (score_size < 0.3) & (result.gap > tols)
-    if weak.any():
-        limit = min(options.max_iter, int(result.n_iter.max()) + 20)
-        finer = options._replace(tol=float(tols[weak].min()), max_iter=limit)
-        finish(result._replace(converged=~weak), finer, team, resume)
-    return result
-
-
-def finish(result: Result, options: LinearOptions, team: Team, resume: Resume) -> Result:
-    """Hand the problems that descent left unfinished to `resume`."""
-    rest = ~result.converged
-    budget = options.max_iter - int(result.n_iter.max())
-    if rest.any() and budget > 0 and not team.halted:
-        far = bool((result.gap[rest] > 0.01).any())
-        start = Start(
-            result.weights[rest], None if result.alpha is None else result.alpha[rest], far
-        )
-        more = resume(rest, start, options._replace(max_iter=budget))
-        # From a near start Newton's method cannot end worse, so the old bound still holds.
-        result.weights[rest], result.gap[rest] = (
-            more.weights,
-            more.gap if far else np.minimum(result.gap[rest], more.gap),
-        )
-        result.n_iter[rest] += more.n_iter
-        result.converged[rest] = more.converged
-        if result.alpha is not None and more.alpha is not None:
-            result.alpha[rest] = more.alpha
-    return result
+    sizes = np.where(problems.cost > 0, np.abs(problems.target), 0.0)
+    return np.array([typical_size(line, 0.5) for line in sizes])
 
 
 def by_newton(
@@ -163,11 +205,7 @@ def by_newton(
         result = newton.minimize(
             rows, W, widths, problems.loss.width, options.tol, options.max_iter, team
         )
-    return (
-        result._replace(alpha=rows.state.multiplier * problems.cost)
-        if options.keep_alpha
-        else result
-    )
+    return result._replace(alpha=rows.state.multiplier * problems.cost)
 
 
 def _cold_start(
@@ -183,7 +221,7 @@ def _cold_start(
     sample, part = _sampled(matrix, problems, size)
     if part.loss.squared and sample.is_sparse and newton_cost(sample, part.loss) > 16:
         # Factoring is as dear for a sample as for all rows, and a few sweeps get as close.
-        W = descend_all(sample, part, None, 0.01, 4, 0, Team()).weights
+        W = by_descent(sample, part, None, LinearOptions(0.01, 4), Team()).weights
         return W, first_widths(part.loss, target_scale(part), False)
     W, widths = _cold_start(sample, part, max_iter, team)
     newton.minimize(LocalRows(sample, part, team), W, widths, part.loss.width, 0.01, 4, Team())
@@ -197,6 +235,5 @@ def _sampled(matrix: Matrix, problems: Problems, size: int) -> tuple[Matrix, Pro
     rows = ((places + places * 0.6180339887498949 % 1) * spacing).astype(np.int64)
     sample = Matrix(matrix.X[rows])
     sample.bias = matrix.bias
-    return sample, Problems(
-        problems.loss, problems.target[:, rows], problems.cost[:, rows] * spacing
-    )
+    target, cost = problems.target[:, rows], problems.cost[:, rows] * spacing
+    return sample, Problems(problems.loss, target, cost, problems.caps() * spacing)

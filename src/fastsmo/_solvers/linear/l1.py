@@ -4,34 +4,32 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastsmo._data.matrix import Matrix
+from fastsmo._parallel.schedule import map_tasks
 from fastsmo._parallel.team import Team
-from fastsmo._parallel.threads import one_blas_thread, spread
+from fastsmo._parallel.threads import one_blas_thread
 from fastsmo._solvers.cholesky import factorize
-from fastsmo._solvers.linear.continuation import ROUNDING
-from fastsmo._solvers.linear.driver import LinearOptions
 from fastsmo._solvers.linear.lasso import sweep_factor, sweep_hessian
 from fastsmo._solvers.linear.local_rows import LocalRows
-from fastsmo._solvers.linear.problem import Problems, Result, Start
+from fastsmo._solvers.linear.problem import LinearOptions, Problems, Result, Start
 from fastsmo._types import Floats, Ints
 
 LARGEST_SET = 3000  # columns in one Hessian
 ONLY, HALF = np.zeros(1, np.int64), np.full(1, 0.5)  # the one live problem, and its width
 
 
-def solve(
+def by_proximal_newton(
     matrix: Matrix, problems: Problems, start: Start | None, options: LinearOptions, team: Team
 ) -> Result:
-    """Minimise |w|_1 + loss for each problem, from the weights `start` if given."""
     k = len(problems.target)
     W = np.zeros((k, matrix.n_columns + 1)) if start is None else start.weights.copy()
 
-    def solve_one(own: Team, p: int) -> tuple[float, int, bool]:
-        return _minimize(LocalRows(matrix, problems.subset(ONLY + p), own), W[p], options)
+    def solve_one(p: int, own: Team) -> tuple[float, int, bool, Floats]:
+        rows = LocalRows(matrix, problems.subset(ONLY + p)._replace(cap=None), own)
+        return *_minimize(rows, W[p], options), rows.state.multiplier[0] * problems.cost[p]
 
-    n_workers = 1 if team.on_round or matrix.n_values < 1e5 else min(team.size, k // 2)
     with one_blas_thread():
-        ends = spread(lambda own: lambda p: solve_one(own, p), range(k), n_workers, team)
-    return Result(W, *map(np.array, zip(*ends, strict=True)))
+        ends = map_tasks(team, solve_one, range(k), [50.0 * matrix.n_values] * k)
+    return Result._make([W, *map(np.array, zip(*ends, strict=True)), ("proximal newton",)])
 
 
 def _minimize(rows: LocalRows, w: Floats, options: LinearOptions) -> tuple[float, int, bool]:
@@ -50,7 +48,7 @@ def _minimize(rows: LocalRows, w: Floats, options: LinearOptions) -> tuple[float
         gap = 1 - shrink * (float(alpha @ target) - shrink * loss) / (objective + 1e-300)
         if n_iter:
             team.end_round(gap)
-        met = gap <= max(options.tol / (1 + options.tol), ROUNDING) or not objective
+        met = gap <= max(options.tol / (1 + options.tol), 1e-14) or not objective
         met &= bool(n_iter) or shrink > 1 - 1e-12  # a weight that wants to leave 0 gets its chance
         violation = np.where(w == 0, np.abs(gradient) - 1, np.abs(gradient + np.sign(w)))
         # A tight gap still leaves the weights off by its square root; one more step is exact.

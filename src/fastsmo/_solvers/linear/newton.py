@@ -1,9 +1,16 @@
 """Newton's method on a smoothed loss, for several L2-penalised problems side by side.
 
-A kink in the loss is replaced by a quadratic band, which is recentered and narrowed each time
-the iterate settles: this is the proximal point method on the dual. Each iterate also defines a
-feasible dual point, so the method stops on a true duality gap: the rows' share, which is the
-price of smoothing, plus half the squared gradient.
+A kink in the loss is replaced by a quadratic band. With u_i = alpha_i / cost_i, and c_i the value
+that it had when the band was last centered, the smoothed objective has
+
+    u_i(w)   = clip(shrink(r_i + width c_i, epsilon) / width, to the box)
+    gradient = w - sum_i cost_i u_i x_i
+    Hessian  = I + sum of cost_i x_i x_i^T / width over the rows strictly inside the box
+
+The band is recentered and narrowed each time the iterate settles. This is the proximal point method
+on the dual (Rockafellar, 1976), with semismooth Newton steps inside (Yan and Li, 2020). A squared
+loss has a width of its own, which gives the finite Newton method of Keerthi and DeCoste (2005).
+The duality gap at u(w) is the rows' share, the price of smoothing, plus half the squared gradient.
 
 The rows are only ever seen through `RowSums`, so they may as well live on a cluster.
 """
@@ -13,6 +20,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from fastsmo import _tuning as tuning
 from fastsmo._parallel.team import Team
 from fastsmo._solvers.cholesky import factorize
 from fastsmo._solvers.line_search import find_steps
@@ -20,13 +28,11 @@ from fastsmo._solvers.linear.continuation import Continuation
 from fastsmo._solvers.linear.problem import Result
 from fastsmo._types import Floats, Ints, Mask
 
-LARGEST_HESSIAN = 2500  # columns; beyond it, or when told to, directions come from CG
-
 
 class Terms(NamedTuple):
     """Sums over the rows, with a line per live problem."""
 
-    loss: Floats  # the true loss, not the smoothed one
+    loss: Floats  # the true loss, not the smoothed one; capped as in the certificate
     row_gap: Floats
     dual_weights: Floats  # X.T @ the dual variables
 
@@ -62,10 +68,14 @@ def minimize(
 ) -> Result:
     """Improve W in place, and narrow `widths`, until each relative gap is at most `tol`.
 
-    `own_width` is the part of the widths that belongs to the loss itself.
+    The gaps are those of running sums, and are no proof: see `certificate`. Each problem ends
+    where its rows last moved to. `own_width` is the part of the widths that belongs to the
+    loss itself.
     """
     k = len(W)
-    result = Result(W, np.full(k, np.inf), np.zeros(k, np.int64), np.zeros(k, bool))
+    result = Result(W, np.full(k, np.inf), np.zeros(k, np.int64), np.zeros(k, bool))._replace(
+        methods=("newton",)
+    )
     continuation = Continuation(result, widths, own_width, tol)
     live, W, steps, squares = np.arange(k), W.copy(), None, np.vecdot(W, W)
     for n_iter in range(max_iter + 1):
@@ -84,7 +94,7 @@ def minimize(
             live, W = live[unfinished], W[unfinished]
             bands, downhill = bands[unfinished], downhill[unfinished]
 
-        if iterative or W.shape[1] > LARGEST_HESSIAN:
+        if iterative or W.shape[1] > tuning.LARGEST_HESSIAN:
             D = _conjugate_gradients(*rows.curvature(live), bands, downhill, team)
         else:
             D = np.empty_like(W)

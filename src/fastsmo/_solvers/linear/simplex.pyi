@@ -1,6 +1,7 @@
 from fastsmo._data.matrix import Matrix
 from fastsmo._parallel.team import Team
-from fastsmo._types import Floats, Ints
+from fastsmo._solvers.linear.problem import JointProblem
+from fastsmo._types import Floats
 
 def project_rows(points: Floats) -> None: ...
 def simplex_slopes(
@@ -10,14 +11,7 @@ def simplex_slopes(
 class SimplexDescent:
     passes: float
     def __init__(
-        self,
-        matrix: Matrix,
-        labels: Ints,
-        k: int,
-        cost: Floats,
-        squared_norms: Floats,
-        seed: int,
-        team: Team,
+        self, matrix: Matrix, problem: JointProblem, squared_norms: Floats, seed: int, team: Team
     ) -> None: ...
     def alpha(self) -> Floats: ...
     def start_from(self, alpha: Floats) -> None: ...

@@ -86,12 +86,12 @@ cdef class SimplexDescent:
     cdef double* margins         # and theirs
     cdef int64_t n_active, k
     cdef uint64_t random
-    cdef double shrink_at, violation, gap, loss
+    cdef double shrink_at, violation, gap, loss, cap
     cdef readonly double passes
 
-    def __init__(self, Matrix matrix not None, labels, int64_t k, cost, squared_norms,
-                 uint64_t seed, Team team):
-        cdef int64_t n = matrix.n_rows
+    def __init__(self, Matrix matrix not None, problem, squared_norms, uint64_t seed, Team team):
+        cdef int64_t n = matrix.n_rows, k = problem.n_classes
+        labels, cost, self.cap = problem.labels, problem.cost, problem.cap
         if not (len(labels) == len(cost) == len(squared_norms) == n
                 and 0 <= labels.min() <= labels.max() < k):
             raise ValueError("The labels do not match the matrix.")
@@ -179,7 +179,7 @@ cdef class SimplexDescent:
         self.violation = max(self.violation, top - bottom)
         self.gap += cost * (top - mean)
         if auditing:
-            self.loss += cost * (top - margins[self.labels[i]])
+            self.loss += min(cost * (top - margins[self.labels[i]]), self.cap)
         for c in range(count):
             if margins[c] >= bottom - self.shrink_at:
                 margins[staying], self.classes[staying] = margins[c], self.classes[c]

@@ -19,6 +19,7 @@ cdef class SmoothedLoss:
     problem; `change`, `alpha_change` and `band_change` have one per live problem, in order."""
     cdef readonly object residual, multiplier, anchor, change, alpha_change, band_change
     cdef object owners
+    cdef const double[:] caps
     cdef Team team
     cdef Smoothed first          # the first problem's lines
     cdef int64_t n_problems, n_rows, n_segments
@@ -35,7 +36,8 @@ cdef class SmoothedLoss:
     def __init__(self, problems, Team team not None):
         target = np.ascontiguousarray(problems.target, np.float64)
         cost = np.ascontiguousarray(problems.cost, np.float64)
-        if target.shape != cost.shape:
+        self.caps = problems.caps()
+        if target.shape != cost.shape or len(target) != len(self.caps):
             raise ValueError("The targets do not match the costs.")
         self.n_problems, self.n_rows = target.shape
         self.n_segments = round_up(self.n_rows, SEGMENT) // SEGMENT
@@ -43,7 +45,7 @@ cdef class SmoothedLoss:
         self.residual, self.multiplier, self.change, self.alpha_change, self.band_change = np.zeros(
             (5, self.n_problems, self.n_rows))
         self.first = Smoothed(
-            Loss(problems.loss.one_sided, problems.loss.squared, problems.loss.epsilon), 0,
+            Loss(problems.loss.one_sided, problems.loss.squared, problems.loss.epsilon), 0, 0,
             <double*>address(target), <double*>address(cost), NULL,
             <double*>address(self.residual), <double*>address(self.multiplier),
             <double*>address(self.change))
@@ -100,7 +102,7 @@ cdef class SmoothedLoss:
         cdef int64_t end = min(begin + SEGMENT, self.n_rows)
         cdef int64_t line = self.live[p] * self.n_rows, place = p * self.n_rows
         cdef Smoothed rows = self.first
-        rows.width = self.widths[p]
+        rows.width, rows.cap = self.widths[p], self.caps[self.live[p]]
         rows.target += line
         rows.cost += line
         rows.residual += line

@@ -55,7 +55,7 @@ cdef class DualDescent:
             for p in range(k):
                 self.usable[i] |= (state.cost[i * k + p] > 0) << p
         for p in range(k):
-            state.shrink_at[p] = INFINITY
+            state.shrink_at[p], state.cap[p] = INFINITY, problems.caps()[p]
         self.unfinished = (1 << k) - 1
         self.unshrink()
 

@@ -1,0 +1,6 @@
+from fastsmo._data.matrix import Matrix
+from fastsmo._parallel.team import Team
+from fastsmo._types import Floats
+
+def precise_dots(matrix: Matrix, W: Floats, team: Team) -> Floats: ...
+def precise_combine(matrix: Matrix, factors: Floats, team: Team) -> Floats: ...
