@@ -1,74 +1,98 @@
 """Time fit and predict on real data, fastsmo beside the installed peers, into a JSON file."""
 
-import json
-import multiprocessing
-import platform
+import functools
 import warnings
-from concurrent.futures import ProcessPoolExecutor
-from importlib.metadata import version
 from pathlib import Path
 
-import joblib
-from asv.machine import Machine
-from sklearn.exceptions import ConvergenceWarning
-
-import fastsmo
+from benchmarks import linear_peers, report
 from benchmarks.suite.cases import PREDICT_ROWS, REAL_CASES, score
 from benchmarks.suite.datasets import Unavailable
 from benchmarks.suite.libraries import INSTALLED
-from benchmarks.timing import RESULTS, best_time, selection_parser
+from benchmarks.timing import Apart, best_time, prediction_times, selection_parser
 
-PEERS = {"sklearn": "scikit-learn", "sklearnex": "scikit-learn-intelex"}
-
-
-def measure(name, library):
-    model = REAL_CASES[name].model(library)
-    X, y = REAL_CASES[name].load()
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        fit = best_time(model.fit, X, y)
-    return {
-        "fit": fit,
-        "predict": best_time(model.predict, X[:PREDICT_ROWS], budget=1.0),
-        "score": score(model, X, y),
-        "converged": not any(issubclass(w.category, ConvergenceWarning) for w in caught),
-    }
+TOLERANCES = (1, 0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 1e-6, 1e-8)
 
 
-def measure_alone(name, library):
-    """Use a new process, so that no library meets another's threads or freed memory."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(measure, name, library).result()
+def measure_kernel(name, library):
+    model, (X, y) = REAL_CASES[name].model(library), REAL_CASES[name].load()
+    fit = best_time(model.fit, X, y)
+    return {"fit": fit, **prediction_times(model, X[:PREDICT_ROWS]), "score": score(model, X, y)}
 
 
-def describe_setup(libraries):
-    packages = ["numpy", "scipy", *(PEERS[library] for library in libraries if library in PEERS)]
-    versions = {"fastsmo": fastsmo.__version__, "python": platform.python_version()}
-    return {
-        "hardware": f"{Machine.get_defaults()['cpu']}, {joblib.cpu_count()} cores",
-        "versions": versions | {package: version(package) for package in packages},
-    }
+@functools.cache
+def _prepared(name, contender):
+    case = REAL_CASES[name]
+    X, y = case.load()
+    return case, X, y, linear_peers.CONTENDERS[contender](case, X, y)
+
+
+def measure_linear(name, contender, tol):
+    (case, X, y, fit), last = _prepared(name, contender), {}
+    with warnings.catch_warnings(action="ignore"):  # the excess says how near it came
+        seconds = best_time(lambda: last.update(model=fit(tol)), budget=0.3)
+    excess = linear_peers.objective(case, last["model"], X, y) / case.optimum - 1
+    predicts = contender.startswith(("fastsmo", "sklearn"))
+    times = prediction_times(last["model"], X[:PREDICT_ROWS], budget=0.1) if predicts else {}
+    return {"fit": seconds, **times, "excess": excess}
+
+
+def at_equal_accuracy(process, name, contender):
+    """Tighten the tolerance until the objective is close enough, or time is up."""
+    attempts = []
+    for tol in TOLERANCES:
+        try:
+            attempts.append(process.call(measure_linear, name, contender, tol))
+        except TimeoutError:
+            if not attempts:
+                raise
+            break
+        if attempts[-1]["excess"] <= report.CLOSE_ENOUGH:
+            break
+    return min(attempts, key=report.by_accuracy_then_time)
+
+
+def measure(name, contender, seconds):
+    with Apart(seconds) as process:
+        if REAL_CASES[name].optimum is None:
+            return process.call(measure_kernel, name, contender)
+        if contender != "fastsmo":
+            return at_equal_accuracy(process, name, contender)
+        # Users keep the defaults, so fastsmo is charged at least half of their time.
+        usual = process.call(measure_linear, name, contender, None)
+        best = min(
+            usual, at_equal_accuracy(process, name, contender), key=report.by_accuracy_then_time
+        )
+        return best | {"fit": max(best["fit"], usual["fit"] / 2), "default_fit": usual["fit"]}
 
 
 def main(argv=None):
-    parser = selection_parser(__doc__, REAL_CASES, INSTALLED)
-    parser.add_argument("--output", type=Path, default=RESULTS)
+    parser = selection_parser(
+        __doc__, REAL_CASES, list(dict.fromkeys([*INSTALLED, *linear_peers.CONTENDERS]))
+    )
+    parser.add_argument("--seconds", type=float, default=90, help="for one contender on one case")
+    parser.add_argument("--output", type=Path, default=report.REAL_DATA)
     options = parser.parse_args(argv)
-    options.output.parent.mkdir(parents=True, exist_ok=True)
 
-    report = describe_setup(options.contenders) | {"cases": {}}
+    cases = {}
     for name in options.cases:
         print(name)
-        for library in options.contenders:
-            try:
-                result = measure_alone(name, library)
-            except Unavailable as reason:
-                print(f"  {library:10} skipped: {reason}")
+        is_linear = REAL_CASES[name].optimum is not None
+        for contender in linear_peers.CONTENDERS if is_linear else INSTALLED:
+            if contender not in options.contenders:
                 continue
-            line = "fit {fit:9.5f} s   predict {predict:9.6f} s   score {score:.4f}"
-            line += "" if result["converged"] else "   (did not converge)"
-            print(f"  {library:10}", line.format(**result), flush=True)
-            report["cases"].setdefault(name, {})[library] = result
-            options.output.write_text(json.dumps(report, indent=1) + "\n")  # survives a Ctrl-C
+            try:
+                result = measure(name, contender, options.seconds)
+            except Unavailable as reason:
+                print(f"  {contender:17} skipped: {reason}")
+                continue
+            except TimeoutError:
+                print(f"  {contender:17} ran out of time")
+                if is_linear or contender == "fastsmo":
+                    continue
+                result = {"fit": options.seconds / 2}  # the time may have gone on prediction
+            print(f"  {contender:17}", *(f"{k} {v:<9.3g}" for k, v in result.items()), flush=True)
+            cases.setdefault(name, {})[contender] = result
+            report.write(options.output, cases)  # survives a Ctrl-C
 
 
 if __name__ == "__main__":

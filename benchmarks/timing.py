@@ -1,12 +1,16 @@
-"""What the side-by-side scripts share: timing, the choice of cases, and the results file."""
+"""What the side-by-side scripts share: timing, processes, and the choice of cases."""
 
 import argparse
 import fnmatch
 import math
+import multiprocessing
+import os
+import signal
+import statistics
 import time
-from pathlib import Path
+from concurrent.futures import ProcessPoolExecutor
 
-RESULTS = Path(__file__).parent / "results" / "speed.json"
+CAP = 50  # the most that a speed-up counts for in a mean, so that one case cannot carry it
 
 
 def best_time(action, *args, budget=2.0, most_runs=20):
@@ -20,6 +24,51 @@ def best_time(action, *args, budget=2.0, most_runs=20):
         if end > deadline:
             break
     return best
+
+
+def prediction_times(model, X, budget=1.0):
+    one = best_time(model.predict, X[:1], budget=budget)
+    return {"one": one, "predict": best_time(model.predict, X, budget=budget)}
+
+
+def capped_mean(ratios):
+    return statistics.geometric_mean(min(ratio, CAP) for ratio in ratios)
+
+
+def describe_range(ratios):
+    slower = f"slower in {sum(ratio < 1 for ratio in ratios)} of {len(ratios)}"
+    return f"mean {capped_mean(ratios):.1f}x, worst {min(ratios):.2f}x, {slower}"
+
+
+class Apart:
+    """A process for one contender, so that it meets no other's threads or freed memory."""
+
+    def __init__(self, seconds=0.0):
+        self.pool = None
+        self.allow(seconds)
+
+    def allow(self, seconds):
+        self.deadline = time.monotonic() + seconds
+
+    def call(self, function, *args):
+        """Raise TimeoutError once the time allowed is up. The next call gets a new process."""
+        if self.pool is None:
+            self.pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+            self.pid = self.pool.submit(os.getpid).result()
+        try:
+            return self.pool.submit(function, *args).result(self.deadline - time.monotonic())
+        except TimeoutError:
+            os.kill(self.pid, signal.SIGTERM)
+            self.__exit__()
+            raise
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        if self.pool:
+            self.pool.shutdown()
+        self.pool = None
 
 
 def selection_parser(description, cases, contenders):

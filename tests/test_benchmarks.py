@@ -2,17 +2,21 @@
 
 import inspect
 import json
-import math
+import time
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
 
 import fastsmo
-from benchmarks import chart, compare, search
-from benchmarks.suite.bench_estimators import Estimators, Layouts
+from benchmarks import chart, compare, jobs, report, search, sweep
+from benchmarks.suite.bench_estimators import SHAPES, Estimators, Layouts, Shapes
 from benchmarks.suite.cases import KERNEL_MODELS, LINEAR_MODELS, REAL_CASES, generated_case
 from benchmarks.suite.datasets import Dataset, Unavailable
+from benchmarks.suite.libraries import ByKernelMatrix
+from benchmarks.timing import Apart
 
 
 def run_every_measure(benchmark, *params):
@@ -53,6 +57,7 @@ def test_generated_data_is_the_same_every_time():
 def test_every_real_case_builds_its_model():
     for case in REAL_CASES.values():
         assert type(case.model("fastsmo")).__name__ == case.estimator
+        assert (case.optimum is not None) == case.estimator.startswith("Linear")
 
 
 def test_archives_come_from_the_data_folder(tmp_path, monkeypatch):
@@ -86,18 +91,87 @@ def test_unknown_case_is_refused(capsys):
     assert "matches none of small-cancer-linear" in capsys.readouterr().err
 
 
-def test_compare_writes_what_chart_reads(tmp_path):
-    results, picture = tmp_path / "speed.json", tmp_path / "speed.svg"
-    selection = ["--cases", "small-cancer-rbf", "--contenders", "fastsmo", "sklearn"]
-    compare.main([*selection, "--output", str(results)])
-    assert json.loads(results.read_text())["versions"]["fastsmo"] == fastsmo.__version__
-    chart.main([str(results), "--output", str(picture)])
-    assert "small-cancer-rbf" in picture.read_text()
+def test_compare_and_sweep_write_what_chart_reads(tmp_path, capsys):
+    real, shapes, picture = (str(tmp_path / name) for name in ("a.json", "b.json", "speed.svg"))
+    contenders = ["--contenders", "fastsmo", "sklearn"]
+    cases = ["--cases", "small-cancer-rbf", "small-cancer-squared"]
+    compare.main([*cases, *contenders, "sklearn-primal", "--output", real])
+    written = json.loads(Path(real).read_text())
+    assert written["versions"]["fastsmo"] == fastsmo.__version__
+    for results in written["cases"].values():
+        assert list(report.speed_ups(results)) == list(report.STEPS)
+    for result in written["cases"]["small-cancer-squared"].values():
+        assert -1e-6 < result["excess"] <= report.CLOSE_ENOUGH
+
+    sweep.main(
+        ["--cases", "tiny-rbf", "tiny-l2", *contenders, "--seconds", "300", "--output", shapes]
+    )
+    assert "predict one row: mean" in capsys.readouterr().out
+    chart.main(["--real", real, "--sweep", shapes, "--output", picture])
+    for text in ("small-cancer-rbf", "tiny fits", "predict one row", "of 2"):
+        assert text in Path(picture).read_text()
 
 
 def test_speed_ups_are_over_the_fastest_peer_that_has_a_time():
     ours = {"fastsmo": {"fit": 2.0, "predict": 1.0}}
     peers = {"slow": {"fit": 10.0, "predict": 3.0}, "quick": {"fit": 4.0}}
-    assert chart.speed_ups(ours | peers) == {"fit": 2.0, "predict": 3.0}
-    assert chart.speed_ups(ours | {"late": {"fit": 8.0, "predict": math.inf}}) == {"fit": 4.0}
-    assert chart.speed_ups(ours) == chart.speed_ups(peers) == {}
+    assert report.speed_ups(ours | peers) == {"fit": 2.0, "predict": 3.0}
+    assert report.speed_ups(ours) == report.speed_ups(peers) == {}
+
+
+def test_a_linear_peer_counts_if_it_is_close_enough_or_the_closest():
+    results = {"fastsmo": {"fit": 1.0}, "rough": {"fit": 2.0, "excess": 0.5}}
+    results["closer"] = {"fit": 9.0, "excess": 0.01}
+    assert report.speed_ups(results) == {"fit": 9.0}
+    results |= {"exact": {"fit": 7.0, "excess": 0.0}, "enough": {"fit": 5.0, "excess": 9e-4}}
+    assert report.speed_ups(results) == {"fit": 5.0}
+
+
+def test_a_contender_out_of_time_is_stopped_and_replaced():
+    with Apart(0.1) as process:
+        with pytest.raises(TimeoutError):
+            process.call(time.sleep, 600)
+        process.allow(300)
+        assert process.call(abs, -1) == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*probability.*:FutureWarning")
+@pytest.mark.parametrize("name", SHAPES)
+def test_every_shape_runs_in_miniature(name):
+    shape = replace(SHAPES[name], rows=60, columns=40, classes=3)
+    (X, y), (new, _) = shape.split()
+    assert X.dtype == shape.dtype
+    assert sp.issparse(X) == name.startswith("text")
+    assert shape.model("fastsmo").fit(X, y).predict(new).shape == (60,)
+
+
+def test_the_families_are_in_asv_and_in_the_chart():
+    assert run_every_measure(Shapes(), "tiny-rbf", "fastsmo") > 0.5
+    assert {name.partition("-")[0] for name in Shapes.params[0]} == set(chart.FAMILIES)
+
+
+@pytest.mark.parametrize("name", ["table-poly", "text-rbf", "wide-linear"])
+def test_the_kernel_matrix_peer_fits_the_same_model(name):
+    shape = replace(SHAPES[name], rows=60, columns=40, classes=2, dtype="float64")
+    by_hand = ByKernelMatrix(shape.model("sklearn")).fit(*shape.load()).estimator
+    usual = shape.model("sklearn").fit(*shape.load())
+    assert by_hand.intercept_ == pytest.approx(usual.intercept_, abs=2e-3)
+
+
+def test_a_less_accurate_fit_fails_the_sweep():
+    shape, peers = SHAPES["table-rbf"], {"sklearn": {"error": 0.1}}
+    assert sweep.is_sound(shape, peers | {"fastsmo": {"error": 0.11}})
+    assert not sweep.is_sound(shape, peers | {"fastsmo": {"error": 0.2}})
+    assert not sweep.is_sound(shape, peers)
+
+
+def test_a_job_whose_ways_disagree_has_no_speed_up():
+    ways = {"fastsmo": lambda: np.zeros(9), "gram": lambda: np.full(9, 0.01)}
+    assert jobs.run_side_by_side("job", ways) == 0
+
+
+@pytest.mark.filterwarnings("ignore:.*edge of the grid")
+@pytest.mark.parametrize("name", ["many-search-wide"])
+def test_the_ways_of_a_job_agree(name, capsys):
+    jobs.main(["--cases", name, "--scale", "0.05", "--contenders", "fastsmo", "sklearn", "gram"])
+    assert capsys.readouterr().out.endswith("of 1\n")

@@ -13,9 +13,11 @@ from .cases import (
     with_params,
 )
 from .libraries import MODULES
+from .shapes import draw
 
 LIBRARIES = list(MODULES)
 SIZES = list(KERNEL_ROWS)
+SHAPES = draw(0)
 
 
 class _Measures:
@@ -81,3 +83,9 @@ class RealData(_Measures):
     param_names = ("case", "library")
     params = (list(REAL_CASES), LIBRARIES)
     case = staticmethod(REAL_CASES.get)
+
+
+class Shapes(_Measures):
+    param_names = ("shape", "library")
+    params = (list(SHAPES), LIBRARIES)
+    case = staticmethod(SHAPES.get)

@@ -21,6 +21,7 @@ class Case:
     estimator: str
     dataset: Dataset
     params: dict = field(default_factory=dict)
+    optimum: float | None = None  # a linear model's least objective
 
     def load(self):
         X, y = self.dataset.load()
@@ -52,7 +53,8 @@ def _read_cases():
     table = tomllib.loads(Path(__file__).with_name("cases.toml").read_text())
     for name, fields in table.items():
         estimator, params = fields.pop("estimator"), fields.pop("params", {})
-        yield name, Case(estimator, Dataset(**fields), params)
+        optimum = fields.pop("optimum", None)
+        yield name, Case(estimator, Dataset(**fields), params, optimum)
 
 
 REAL_CASES = dict(_read_cases())
