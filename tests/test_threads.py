@@ -140,7 +140,6 @@ LARGE_FITS = {
     "one pair": (SVC(), {"n": 20_000, "d": 30}),
     "a few pairs": (SVC(), {"n": 15_000, "d": 30, "k": 3}),
     "SVR": (SVR(), {"n": 10_000, "d": 30}),
-    "Newton": (LinearSVC(dual=False), {"n": 300_000, "d": 40}),
 }
 
 

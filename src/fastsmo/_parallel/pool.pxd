@@ -44,11 +44,9 @@ cdef class Pool:
                     int64_t n_seats) noexcept nogil
     cdef bint lead(self, int64_t leader) noexcept nogil
     cdef void withdraw(self, int64_t leader) noexcept nogil
-    cdef bint has_chunks(self, int64_t leader) noexcept nogil
     cdef void help(self, int64_t thread) noexcept nogil
 
-    cdef bint is_short_of(self, int64_t n_threads) noexcept nogil
-    cdef bint wake_any(self) noexcept nogil
+    cdef double call_helpers(self, int64_t n_threads, double credit) except -1 nogil
     cdef void call(self, int64_t thread) noexcept nogil
     cdef int grow(self) except -1
     cdef bint start(self, int64_t thread) except -1

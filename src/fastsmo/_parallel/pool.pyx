@@ -33,6 +33,8 @@ cdef extern from * nogil:
 cdef object getpid = os.getpid
 cdef double POLL_SECONDS = _tuning.POLL_SECONDS
 cdef double IDLE_SECONDS = _tuning.IDLE_SECONDS
+cdef double CYCLES_TO_WAKE = _tuning.CYCLES_TO_WAKE
+cdef double CYCLES_TO_START = _tuning.CYCLES_TO_START
 
 
 cdef class Pool:
@@ -73,10 +75,6 @@ cdef class Pool:
         add(&member.finished, member.end - exchange(&member.claimed, member.end, ORDERED), ORDERED)
         wait_for(&member.finished, member.end)
 
-    cdef bint has_chunks(self, int64_t leader) noexcept nogil:
-        cdef Member* member = &self.members[leader]
-        return load(&member.claimed, ORDERED) < load(&member.end, ORDERED)
-
     cdef void help(self, int64_t thread) noexcept nogil:
         """Do others' chunks until called, or until it is time to poll."""
         cdef Member* me = &self.members[thread]
@@ -96,17 +94,24 @@ cdef class Pool:
                     sleep(self, me)
                     idle_since = now()
 
-    cdef bint is_short_of(self, int64_t n_threads) noexcept nogil:
-        """Whether more could be awake, if every leader had work for `n_threads`."""
-        return load(&self.n_awake, ORDERED) < min(load(&self.limit, ORDERED),
-                                                  n_threads * load(&self.n_leaders, ORDERED))
-
-    cdef bint wake_any(self) noexcept nogil:
+    cdef double call_helpers(self, int64_t n_threads, double credit) except -1 nogil:
+        """Call threads enough for every leader to have `n_threads`, as far as `credit` cycles of
+        work pay for them. Return the credit to keep."""
         cdef int64_t thread
+        cdef int64_t wanted = min(n_threads * load(&self.n_leaders, ORDERED), self.size)
         for thread in range(load(&self.n_threads, ORDERED)):
-            if wake(self, &self.members[thread]):
-                return True
-        return False
+            if load(&self.n_awake, ORDERED) >= wanted:
+                return 0
+            if credit < CYCLES_TO_WAKE:
+                return credit
+            credit -= CYCLES_TO_WAKE * wake(self, &self.members[thread])
+        while load(&self.n_threads, ORDERED) < min(wanted, load(&self.limit, ORDERED)):
+            if credit < CYCLES_TO_START:
+                return credit
+            credit -= CYCLES_TO_START
+            with gil:
+                self.grow()
+        return 0
 
     cdef void call(self, int64_t thread) noexcept nogil:
         """Make a thread return from `help`, now or when it next gets there."""

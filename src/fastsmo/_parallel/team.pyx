@@ -8,7 +8,6 @@ from fastsmo import _tuning
 
 cdef double POLL_SECONDS = _tuning.POLL_SECONDS
 cdef double CYCLES_TO_SHARE = _tuning.CYCLES_TO_SHARE
-cdef double CYCLES_TO_WAKE = _tuning.CYCLES_TO_WAKE
 cdef double CYCLES_TO_START = _tuning.CYCLES_TO_START
 
 
@@ -81,30 +80,10 @@ cdef class Team:
 
         (<Pool>self.pool).offer(self.leader, job, context, n_chunks, self.size)
         try:
-            call_helpers(self, min(self.size, n_chunks), cycles)
+            self.credit = (<Pool>self.pool).call_helpers(min(self.size, n_chunks),
+                                                         self.credit + cycles)
             while (<Pool>self.pool).lead(self.leader):
                 self.poll()
         finally:
             (<Pool>self.pool).withdraw(self.leader)
         return 0
-
-
-cdef int call_helpers(Team team, int64_t n_threads, double cycles) except -1 nogil:
-    """Call as many helpers as the work so far has paid for, while chunks are left for them."""
-    if not (<Pool>team.pool).is_short_of(n_threads):
-        return 0
-    team.credit += cycles
-    while team.credit >= CYCLES_TO_WAKE:
-        if (<Pool>team.pool).wake_any():
-            team.credit -= CYCLES_TO_WAKE
-        elif team.credit >= CYCLES_TO_START:
-            team.credit -= CYCLES_TO_START
-            with gil:
-                (<Pool>team.pool).grow()
-        else:
-            break
-        if not (<Pool>team.pool).is_short_of(n_threads):
-            team.credit = 0
-        elif not (<Pool>team.pool).has_chunks(team.leader):
-            break
-    return 0
