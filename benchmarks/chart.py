@@ -41,7 +41,7 @@ def set_up(axes, rows, cases, margins):
     axes.xaxis.set(major_locator=LogLocator(numticks=9), minor_locator=NullLocator())
     axes.xaxis.set_major_formatter("{x:g}x")
     axes.axvspan(left, 1, color=LOSS, linewidth=0, zorder=0)
-    axes.axvline(1, color="black", linewidth=0.8, zorder=1)
+    axes.axvline(1, color="0.6", linewidth=0.8, zorder=1)
     axes.grid(axis="x", color="0.9")
     axes.set_axisbelow(True)
     axes.tick_params(length=0)

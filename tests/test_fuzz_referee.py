@@ -119,6 +119,14 @@ def test_one_huge_loss_hides_nothing(fill):
     assert kinds(model, np.where(first, fill, y)) == ["objective"]
 
 
+def test_a_rare_class_on_the_wrong_side_is_no_huge_loss():
+    y = np.arange(len(X)) < 10
+    model = sklearn.svm.LinearSVC(loss="hinge", C=1e-3).fit(X, y).set_params(C=1e3)
+    model.coef_, model.intercept_ = np.zeros((1, 4)), np.array([-1.0])
+    (objective,) = primal._objectives(model, X, y, ONES)
+    assert objective.size() == 0.5 + 10 * 2 * 1e3
+
+
 @each("kernel", sorted(set(problems.KERNELS) - {"linear", "precomputed"}))
 def test_values_lie_within_their_bounds(kernel):
     rows = np.exp(2 * X) * (X > -0.5)

@@ -29,6 +29,7 @@ class Objective:
     linear: Any
     square: Any
     ridge: float
+    unit: float  # an ordinary shortfall: the margin, or the targets' usual deviation
 
     def gain(self, v):
         """The fall in the objective. A shortfall of 1e37 cancels before v comes into it."""
@@ -46,7 +47,7 @@ class Objective:
         reach, cost = self.p.max(axis=1).astype(float), self.linear + self.square
         shortfall = np.maximum(reach, 0)
         losses = shortfall * (self.linear + self.square * shortfall)
-        odd = shortfall > FAR * np.quantile(np.abs(reach), 0.9)
+        odd = shortfall > FAR * max(self.unit, np.quantile(np.abs(reach), 0.9))
         odd |= cost > FAR * np.quantile(cost, 0.9)
         rest = self.ridge * self.w @ self.w / 2 + losses[~odd].sum()
         return rest + np.where(losses > FAR * rest, rest or losses, losses)[odd].sum()
@@ -73,6 +74,10 @@ def _objectives(model, X, y, weights):
     joint = getattr(model, "multi_class", None) == "crammer_singer"
     squared = model.loss.startswith("squared") and not joint
     sparse = getattr(model, "penalty", None) == "l1" and not joint
+    unit = 1.0
+    if not hasattr(model, "classes_"):
+        deviations = np.abs(y - np.median(y))
+        unit = np.median(deviations[deviations > 0]) if deviations.any() else 0.0
     for w, Z, p, cost in linear_problems(model, X, y, weights, W):
         Z, p, cost = Z[cost > 0], p[cost > 0], cost[cost > 0]
         linear, square = cost * (not squared), cost * squared
@@ -80,7 +85,7 @@ def _objectives(model, X, y, weights):
             axes, ones = np.kron([[1], [-1]], np.eye(len(w))), np.ones(2 * len(w))
             Z, p = np.vstack([Z, axes[:, None]]), np.vstack([p, 0 * ones[:, None]])
             linear, square = np.r_[linear, ones], np.r_[square, 0 * ones]
-        yield Objective(w, Z, p - Z @ w.astype(LONG), linear, square, float(not sparse))
+        yield Objective(w, Z, p - Z @ w.astype(LONG), linear, square, float(not sparse), unit)
 
 
 def _interior_points(objective, enough):
