@@ -9,12 +9,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from oracles import outputs
+from processes import run_python
+from recording import FitCallback, Recorder, callback, needs_callbacks, needs_routed_callbacks
 from samples import MODELS, allow_probability, blobs, cases, each, fitted, problem
+from sklearn import config_context
 from sklearn.base import clone
-from sklearn.callback import FitCallback, ProgressBar, ScoringMonitor
 from sklearn.model_selection import GridSearchCV
 
-from fastsmo import SVC, LinearSVC, NuSVC
+from fastsmo import SGDSVC, SVC, LinearSVC, NuSVC
 from fastsmo._solvers.dual import rescue
 
 every_solver = cases(
@@ -32,28 +34,8 @@ every_solver = cases(
 pytestmark = allow_probability
 
 
-class Recorder(FitCallback):
-    """Lists the hooks that are called, and answers each task's end with `respond()`."""
-
-    def __init__(self, respond=lambda: False):
-        self.events, self.respond = [], respond
-
-    def setup(self, estimator, context):
-        self.events.append("setup")
-
-    def teardown(self, estimator, context):
-        self.events.append("teardown")
-
-    def on_fit_task_begin(self, estimator, context):
-        self.events.append(f"begin {context.task_name}")
-
-    def on_fit_task_end(self, estimator, context):
-        self.events.append(f"end {context.task_name}")
-        return self.respond()
-
-
-def watched(model, callback):
-    return clone(model).set_callbacks(callback)
+def watched(model, watcher):
+    return clone(model).set_callbacks(watcher)
 
 
 @each(MODELS)
@@ -75,6 +57,7 @@ def test_the_bar_goes_through_python_and_ends_within_tol(model, capsys):
 
 
 @every_solver
+@needs_callbacks
 def test_callbacks_see_every_round_and_change_nothing(model):
     X, y = problem(model, 1800, k=3)
     recorder = Recorder()
@@ -87,6 +70,7 @@ def test_callbacks_see_every_round_and_change_nothing(model):
 
 @every_solver
 @pytest.mark.parametrize("k", [2, 3])
+@needs_callbacks
 def test_a_callback_stops_the_fit_with_a_usable_model(model, k):
     X, y = problem(model, 1800, k=k)
     recorder = Recorder(lambda: True)
@@ -98,6 +82,7 @@ def test_a_callback_stops_the_fit_with_a_usable_model(model, k):
 
 
 @each([SVC, LinearSVC])
+@needs_callbacks
 def test_a_callbacks_error_ends_the_fit_cleanly(Model):
     recorder = Recorder(lambda: 1 / 0)
     model = watched(Model(), recorder)
@@ -110,6 +95,7 @@ def test_a_callbacks_error_ends_the_fit_cleanly(Model):
 
 
 @each([SVC, LinearSVC])
+@needs_callbacks
 def test_a_model_with_callbacks_can_be_pickled(Model):
     X, y = blobs()
     model = watched(Model(), Recorder(bool)).fit(X, y)
@@ -117,24 +103,28 @@ def test_a_model_with_callbacks_can_be_pickled(Model):
 
 
 @each([SVC, LinearSVC])
+@needs_callbacks
 def test_scikit_learns_progress_bar_reaches_into_a_search(Model, capsys):
     search = GridSearchCV(Model(), {"C": [1, 2]}, cv=2)
     with warnings.catch_warnings(action="error"):  # it warns of estimators without support
-        search.set_callbacks(ProgressBar(max_propagation_depth=None)).fit(*blobs())
+        search.set_callbacks(callback.ProgressBar(max_propagation_depth=None)).fit(*blobs())
     assert Model.__name__ in capsys.readouterr().out
 
 
 @each([SVC, LinearSVC])
+@needs_callbacks
 def test_scikit_learns_scoring_monitor_scores_the_final_model(Model):
     X, y = blobs()
-    keyword = next(iter(inspect.signature(ScoringMonitor).parameters))  # it varies by release
-    monitor = ScoringMonitor(**{keyword: "accuracy"})
+    parameters = inspect.signature(callback.ScoringMonitor).parameters
+    keyword = next(iter(parameters))  # it varies by release
+    monitor = callback.ScoringMonitor(**{keyword: "accuracy"})
     model = watched(Model(), monitor).fit(X, y)
     log = monitor.get_logs()
     rows = log.data if keyword == "scoring" else log.train_scores
     assert model.score(X, y) in [row["accuracy"] for row in rows]
 
 
+@needs_callbacks
 def test_a_stop_during_one_rescue_starts_no_other(monkeypatch):
     started, method = [], rescue.proximal_point
     monkeypatch.setattr(rescue, "proximal_point", lambda *a: started.append(1) or method(*a))
@@ -143,3 +133,45 @@ def test_a_stop_during_one_rescue_starts_no_other(monkeypatch):
     model = SVC(C=1e7).set_callbacks(Recorder(lambda: bool(started))).fit(X, y)
     assert started == [1]
     assert np.isfinite(model.decision_function(X)).all()
+
+
+@pytest.mark.parametrize("module", ["None", "type(sys)('emptied')"])
+def test_everything_else_works_without_the_callback_module(module):
+    program = f"""
+import sys, pytest, sklearn.linear_model, sklearn.model_selection, sklearn.pipeline
+before, sys.modules["sklearn.callback"] = sys.modules.get("sklearn.callback"), {module}
+import fastsmo
+sys.modules["sklearn.callback"] = before
+assert fastsmo.SVC(verbose=True).fit([[0], [1]], [0, 1]).predict([[1]]) == [1]
+with pytest.raises(ImportError, match="Callbacks need"):
+    fastsmo.SVC().set_callbacks(object())
+"""
+    run_python("-c", program)
+
+
+class Receiver(FitCallback):
+    def __init__(self):
+        self.received = []
+
+    def on_fit_task_end(self, estimator, context, *, sample_weight=None, X_val=None):
+        self.received.append((sample_weight, X_val))
+
+
+@needs_routed_callbacks
+@pytest.mark.parametrize(
+    ("Model", "method"), [(SVC, "fit"), (LinearSVC, "fit"), (SGDSVC, "partial_fit")]
+)
+def test_callbacks_get_the_metadata_that_they_request(Model, method):
+    X, y = blobs()
+    weights, X_val = np.linspace(1, 2, len(y)), X[:9]
+    classes = {"classes": np.unique(y)} if method == "partial_fit" else {}
+    with config_context(enable_metadata_routing=True):
+        receiver = Receiver().set_on_fit_task_end_request(sample_weight=True, X_val=True)
+        fit = getattr(watched(Model(), receiver), method)
+        fit(X, y, sample_weight=weights, X_val=X_val, **classes)
+        with pytest.raises(TypeError, match="unasked"):
+            fit(X, y, unasked=1)
+    assert len(receiver.received) >= 2
+    assert all(got[0] is weights and got[1] is X_val for got in receiver.received)
+    with pytest.raises(TypeError, match="X_val"):
+        fit(X, y, X_val=X_val)

@@ -3,12 +3,11 @@
 import math
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from sklearn import get_config
-
+from fastsmo._estimators.callbacks import FitTasks, has_callbacks
 from fastsmo._parallel.team import Team
 from fastsmo._parallel.threads import thread_count
 from fastsmo._types import Data
@@ -38,14 +37,14 @@ class Bar:
 class Watcher:
     """Follows a solver round by round. A fit is a sequence of problems, each with its own gap."""
 
-    def __init__(self, estimator: Any, context: Any, team: Team) -> None:
-        self.estimator, self.context, self.team = estimator, context, team
+    def __init__(self, estimator: Any, tasks: FitTasks | None, team: Team) -> None:
+        self.tasks, self.team = tasks, team
         self.bar = Bar(type(estimator).__name__) if estimator.verbose else None
         self.tol = estimator.tol or 1e-6
         self.problems = team.problems
         self.first_gap, self.least_gap = math.nan, 0.0
         self.fraction = 0.0
-        self.round = self._begin_round()
+        self.attributes: Callable[[], dict[str, Any] | None] | None = None
 
     def __call__(self, gap: float) -> bool:
         if math.isnan(self.first_gap) or self.problems != self.team.problems:
@@ -53,9 +52,7 @@ class Watcher:
             self.first_gap, self.least_gap = max(gap, 1.0), math.inf
         self.least_gap = min(self.least_gap, max(gap, 0.0))
         self.draw()
-        stop = self._end_round()
-        self.round = None if stop else self._begin_round()
-        return stop
+        return self.tasks is not None and self.tasks.end_round(self.attributes)
 
     def draw(self, last: bool = False) -> None:
         if self.bar is None:
@@ -76,39 +73,21 @@ class Watcher:
         self.bar.draw(self.fraction, detail, last)
 
     def close(self) -> None:
-        self._end_round()
         self.draw(last=True)
-
-    def _begin_round(self) -> Any:
-        if self.context is None:
-            return None
-        task = self.context.subcontext(task_name="round")
-        task.call_on_fit_task_begin(estimator=self.estimator)
-        return task
-
-    def _end_round(self) -> bool:
-        return bool(self.round and self.round.call_on_fit_task_end(estimator=self.estimator))
+        if self.tasks:
+            self.tasks.end_fit()
 
 
 @contextmanager
 def fitting(estimator: Any, X: Data, y: Data, sample_weight: Data) -> Iterator[Team]:
     """The team for one fit, watched if the estimator is verbose or has callbacks."""
-    context = None
-    if getattr(estimator, "_skl_callbacks", None):
-        data = {"estimator": estimator, "X": X, "y": y}
-        # With metadata routing on, a callback gets only what it asks for from a router.
-        if sample_weight is not None and not get_config()["enable_metadata_routing"]:
-            data["metadata"] = {"sample_weight": sample_weight}
-        context = estimator._init_callback_context(max_subtasks=None)
-        context.call_on_fit_task_begin(**data)
+    tasks = FitTasks(estimator, X, y, sample_weight) if has_callbacks(estimator) else None
     with Team(thread_count(estimator.n_jobs)) as team:
-        watcher = Watcher(estimator, context, team) if context or estimator.verbose else None
+        watcher = Watcher(estimator, tasks, team) if tasks or estimator.verbose else None
         team.on_round, team.on_poll = watcher, vars(estimator).get("_on_poll")
         yield team
     if watcher:
         watcher.close()
-    if context:
-        context.call_on_fit_task_end(**data, reconstruction_attributes={})
 
 
 def begin_problem(team: Team, index: int, n_problems: int) -> None:
