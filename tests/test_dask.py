@@ -294,6 +294,34 @@ def test_labels_of_any_pandas_dtype(threads, table, dtype, n_partitions):
     assert Classifier.score(model, *lazy) == model.score(X, y)
 
 
+@pytest.mark.filterwarnings("ignore:Dask currently has limited support")
+def test_nullable_labels_in_an_array(threads, table):
+    X, y = table[COLUMNS].to_numpy(), table["y"].astype("Int64")
+    assert_same_optimum(LinearSVC(), X, y, blocks(X, 200), dd.from_pandas(y, 3).values)
+
+
+def test_a_block_in_another_order_is_refused_only_where_order_matters(threads, table):
+    from fastsmo._estimators.dask_data import read_blocks
+
+    random = np.random.default_rng(0)
+    both = blocks(table[[*COLUMNS, "y"]].to_numpy(), 200).map_blocks(
+        lambda block: random.permutation(block), dtype=float
+    )
+    assert_same_optimum(LinearSVC(), table[COLUMNS], table["y"], both[:, :3], both[:, 3])
+    data = read_blocks(LinearSVC(), both[:, :3], both[:, 3], None, True, len)
+    with pytest.raises(ValueError, match="another order"):
+        dask.compute(data.map(len))
+
+
+def test_a_shuffled_frame_is_read_in_one_order(threads, table):
+    from fastsmo._estimators.dask_data import read_blocks
+
+    frame = dd.from_pandas(table, 5).shuffle("key")
+    data = read_blocks(LinearSVC(), *columns_of(frame), True, len)
+    reads = [np.vstack(dask.compute(*data.map(lambda block: block.matrix.X))) for _ in range(3)]
+    assert_array_equal(reads[1:], reads[:-1])
+
+
 def test_a_missing_label_is_refused(threads, table):
     frame = dd.from_pandas(table.assign(y=table["y"].astype("Int64").shift()), 3)
     with pytest.raises(ValueError, match="NaN"):

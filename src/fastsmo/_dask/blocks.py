@@ -6,6 +6,7 @@ Such frames are therefore left unoptimised, and their blocks are always computed
 """
 
 import re
+from functools import partial
 from typing import Any, NamedTuple
 
 import dask
@@ -21,6 +22,10 @@ PERSIST = (
     "sample_weight from it."
 )
 
+# Delayed's optimiser only culls, in a time that grows as the square of the number of blocks.
+compute = partial(dask.compute, optimize_graph=False)
+persist = partial(dask.persist, optimize_graph=False)
+
 
 class Blocks(NamedTuple):
     lengths: list[int]  # none is 0
@@ -29,16 +34,18 @@ class Blocks(NamedTuple):
 
 
 def is_frame(values: Data) -> bool:
-    return dask.is_dask_collection(values) and hasattr(values, "to_dask_array")
+    return hasattr(type(values), "to_dask_array")
 
 
 def as_collection(values: Data) -> Any:
     """A Dask frame or series, or a Dask array that is cut along its rows only."""
     if is_frame(values):
         return values
-    array = values if isinstance(values, da.Array) or not hasattr(values, "dims") else values.data
+    array = values.data if hasattr(type(values), "dims") else values  # xarray wraps one
     if not isinstance(array, da.Array):
         raise TypeError(f"Expected a Dask array or frame, got a {type(values).__name__} instead.")
+    if np.isnan(array.shape[1:]).any():
+        array = array.copy().compute_chunk_sizes()
     return array.rechunk({1: -1}) if array.ndim == 2 and array.numblocks[1] > 1 else array
 
 
@@ -74,7 +81,7 @@ def aligned_blocks(X: Data, **companions: Data) -> Blocks:
                 f"rows in no fixed order, and they do not come from the same one. {PERSIST}"
             )
     pieces = {name: _pieces(values, not shuffles["X"]) for name, values in lazy.items()}
-    (lengths,) = dask.compute({name: _lengths(lazy[name], pieces[name]) for name in lazy})
+    (lengths,) = compute({name: _lengths(lazy[name], pieces[name]) for name in lazy})
     ends = np.cumsum([0, *lengths["X"]]).tolist()
     kept = np.flatnonzero(lengths["X"])
     spans = [(ends[b], ends[b + 1]) for b in kept]
@@ -160,7 +167,10 @@ def _cut(pieces: list[Any], lengths: list[int], begin: int, end: int) -> Any:
 
 def _gather(spans: list[tuple[int, int]], *pieces: Data) -> Any:
     rows = [_rows(piece, *span) for piece, span in zip(pieces, spans, strict=True)]
-    return joined(*filter(len, rows))
+    column = joined(*filter(len, rows))
+    if isinstance(column, np.ndarray) and column.dtype == object and not isinstance(column[0], str):
+        return np.array(column.tolist())  # Dask makes objects of pandas' nullable numbers
+    return column
 
 
 def _rows(values: Data, begin: int, end: int) -> Any:

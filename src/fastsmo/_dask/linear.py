@@ -8,11 +8,11 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
-import dask
 import numpy as np
 
 from fastsmo import _tuning
 from fastsmo._dask import linear_tasks
+from fastsmo._dask.blocks import compute, persist
 from fastsmo._dask.linear_tasks import STEP_GRID, BlockSums, Question
 from fastsmo._dask.training_set import BlockSet, total
 from fastsmo._parallel.team import Team
@@ -30,13 +30,13 @@ ONLY_L2 = (
 
 
 class LinearBlockSet:
-    """See `linear_data.TrainingSet`."""
+    """See `linear_data.TrainingSet`. The blocks were measured with `linear_tasks.sizes`."""
 
     def __init__(self, blocks: BlockSet, n_columns: int, feature_names: Any, bias: float) -> None:
         self.blocks, self.feature_names, self.bias = blocks, feature_names, bias
         self.n_rows, self.n_columns = blocks.n_rows, n_columns
         self.classes, self.class_totals = blocks.classes, blocks.class_totals
-        squares, targets = total(blocks.map(linear_tasks.sizes)).compute()
+        squares, targets = sum(blocks.measures)
         self.row_size = np.sqrt(squares / self.n_rows)  # the root mean square of their norms
         self.target_scale = targets / blocks.block_weights.sum() if self.classes is None else 1.0
 
@@ -58,8 +58,9 @@ class LinearBlockSet:
         else:  # one block, standing in for all, saves several passes
             weights = self.blocks.block_weights
             question = Question(task._replace(C=task.C * weights.sum() / weights.max()), self.bias)
-            guesses = self.blocks.map(partial(linear_tasks.ask, question, BlockSums.rough_solution))
-            W = guesses[weights.argmax()].compute().copy()
+            guess = partial(linear_tasks.ask, question, BlockSums.rough_solution)
+            guesses = self.blocks.map(guess, in_order=False)
+            W = compute(guesses[weights.argmax()])[0].copy()
         widths = driver.first_widths(task.loss, np.full(k, self.target_scale), warm=False) / (
             1 if task.loss.squared else 4
         )
@@ -97,14 +98,16 @@ class BlockRows:
         if isinstance(task, OneVsRest):
             task = task._replace(positive=task.positive[live])
         question = Question(task, self.question.bias, self.anchored.searchsorted(live))
+        # Any anchors give a true duality gap, so a block may come back in another order.
+        each = partial(self.blocks.map, in_order=False)
         if self.center is None:
-            sums = total(self.blocks.map(partial(linear_tasks.ask, question, action), self.anchors))
+            sums = total(each(partial(linear_tasks.ask, question, action), self.anchors))
         else:
             function = partial(linear_tasks.recenter_and_ask, question, self.center, action)
-            pairs = self.blocks.map(function, self.anchors)
-            sums, *self.anchors = dask.persist(total([p[0] for p in pairs]), *(p[1] for p in pairs))
+            pairs = each(function, self.anchors)
+            sums, *self.anchors = persist(total([p[0] for p in pairs]), *(p[1] for p in pairs))
             self.anchored, self.center = live, None
-        return np.array(sums.compute())  # what comes off the wire may be unaligned
+        return np.array(compute(sums)[0])  # what comes off the wire may be unaligned
 
     def _terms(self, live: Ints, W: Floats, widths: Floats) -> Floats:
         return self._total(BlockSums.terms, live, W=W, widths=widths, diagonal=self.iterative)

@@ -7,7 +7,15 @@ import dask
 import dask.array as da
 import numpy as np
 
-from fastsmo._dask.blocks import aligned_blocks, as_table, check_order, is_frame, joined, trial_row
+from fastsmo._dask.blocks import (
+    aligned_blocks,
+    as_table,
+    check_order,
+    compute,
+    is_frame,
+    joined,
+    trial_row,
+)
 from fastsmo._types import Data
 
 
@@ -40,7 +48,7 @@ def predict_beside(estimator: Any, X: Data, y: Data, sample_weight: Data) -> lis
     blocks = aligned_blocks(X, y=y, sample_weight=sample_weight)
     if not blocks.parts:
         raise ValueError("Found a Dask collection with 0 rows, which is empty.")
-    rows = dask.compute(*(dask.delayed(_beside)(model, empty, *parts) for parts in blocks.parts))
+    rows = compute(*(dask.delayed(_beside)(model, empty, *parts) for parts in blocks.parts))
     return [joined(*c) if np.ndim(c[0]) else None for c in zip(*rows, strict=True)]
 
 

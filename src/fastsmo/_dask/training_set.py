@@ -1,7 +1,7 @@
 """A training set whose rows stay on the workers, for any kind of model.
 
 A task reads its block afresh, so a lost worker costs only the recomputation that Dask does anyway.
-Every reading gives the same rows in the same order, or raises: a solver may keep values per row.
+Every reading gives the same rows, each with the same y and weight, or raises.
 """
 
 import copy
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import dask
 import numpy as np
 
-from fastsmo._dask.blocks import PERSIST, aligned_blocks, check_order
+from fastsmo._dask.blocks import PERSIST, aligned_blocks, check_order, compute
 from fastsmo._data.matrix import Matrix
 from fastsmo._parallel.team import Team
 from fastsmo._types import Data, Floats, Ints
@@ -38,6 +38,7 @@ class Summary(NamedTuple):
     least_weight: float
     classes: Any
     class_totals: Floats
+    measure: Any
 
 
 class BlockSet:
@@ -45,18 +46,29 @@ class BlockSet:
 
     Block b holds rows `starts[b]` to `starts[b + 1]`; empty ones are left out. If `is_shuffled`,
     the caller's rows have no order, and those of each block are put in one.
+
+    `measures` holds each block's `measure(block)` from that pass, in which the labels are still
+    positions among the block's own classes.
     """
 
-    def __init__(self, X: Data, y: Data, sample_weight: Data, readers: Readers) -> None:
+    def __init__(
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data,
+        readers: Readers,
+        measure: Callable[[Block], Any],
+    ) -> None:
         lengths, self._parts, self.is_shuffled = aligned_blocks(X, y=y, sample_weight=sample_weight)
         self.starts: Ints = np.cumsum([0, *lengths])
         self.n_rows = int(self.starts[-1])
         if not self.n_rows:
             raise ValueError("Found a Dask collection with 0 rows, which is empty.")
         self._reader = _Reader(readers, self.is_shuffled, None)
-        summarise = dask.delayed(self._reader.summarise)
-        summaries = dask.compute(*(summarise(*parts) for parts in self._parts))
-        self._fingerprints = [s.fingerprint.tolist() for s in summaries]
+        summarise = dask.delayed(partial(self._reader.summarise, measure))
+        summaries = compute(*(summarise(*parts) for parts in self._parts))
+        self._fingerprints = [s.fingerprint for s in summaries]
+        self.measures = [s.measure for s in summaries]
         self.block_weights: Floats = np.array([s.weight for s in summaries])
         self.least_weight = min(s.least_weight for s in summaries)  # as given
         self.classes: Any = None
@@ -68,14 +80,20 @@ class BlockSet:
             self.class_totals = np.bincount(places, totals).astype(np.float64)
             self._reader = self._reader._replace(classes=self.classes)
 
-    def map(self, function: Callable[..., Any], *states: Sequence[Any]) -> list[Any]:
+    def map(
+        self, function: Callable[..., Any], *states: Sequence[Any], in_order: bool = True
+    ) -> list[Any]:
         """For each block b, the Delayed `function(block, *(state[b] for state in states))`.
 
-        A state is typically the result of an earlier `map`, after `dask.persist`.
+        A state is typically the result of an earlier `map`, after `blocks.persist`. If `in_order`,
+        a block whose rows have changed places is refused too.
         """
+        apply = partial(self._reader.apply, function, in_order)
         return [
-            dask.delayed(partial(self._reader.apply, function, mark))(*rest)
-            for mark, *rest in zip(self._fingerprints, self._parts, *states, strict=True)
+            dask.delayed(partial(apply, fingerprint))(*parts, *rest)
+            for fingerprint, parts, *rest in zip(
+                self._fingerprints, self._parts, *states, strict=True
+            )
         ]
 
 
@@ -95,20 +113,25 @@ class _Reader(NamedTuple):
     is_shuffled: bool
     classes: Any
 
-    def summarise(self, X: Data, y: Data, sample_weight: Data) -> Summary:
-        check_order(X, y, sample_weight)
-        (_, y, given), classes, fingerprint = self._read(X, y, sample_weight, check=True)
+    def summarise(
+        self, measure: Callable[[Block], Any], X: Data, y: Data, weights: Data
+    ) -> Summary:
+        check_order(X, y, weights)
+        (matrix, y, given), classes, fingerprint = self._read(X, y, weights, check=True)
         weights = np.maximum(given, 0)
         totals: Any = weights[:0] if classes is None else np.bincount(y, weights)
-        return Summary(fingerprint, weights.sum(), given.min(), classes, totals)
+        measured = measure(Block(matrix, y, weights))
+        return Summary(fingerprint, weights.sum(), given.min(), classes, totals, measured)
 
     def apply(
-        self, function: Callable[..., Any], expected: list[Any], parts: Any, *states: Any
+        self, function: Callable[..., Any], in_order: bool, expected: Floats, *arguments: Any
     ) -> Any:
-        (matrix, y, given), classes, fingerprint = self._read(*parts)
-        sums, sizes = np.array(expected)
+        X, y, weights, *states = arguments
+        (matrix, y, given), classes, fingerprint = self._read(X, y, weights, check=False)
+        sizes, size = np.sqrt(expected.diagonal()), len(expected) - (not in_order)
         # Recomputing a block may change its last bits.
-        if not (np.abs(fingerprint[0] - sums) <= 1e-6 * sizes).all():
+        same = np.abs(fingerprint - expected) <= 1e-7 * sizes * sizes[:, None]
+        if not same[:size, :size].all():
             raise ValueError(
                 "The Dask collection gave other rows, or another order, when it was computed "
                 f"again. {PERSIST}"
@@ -118,27 +141,24 @@ class _Reader(NamedTuple):
         # Arrays that come off the wire may be unaligned, which copying cures.
         return copy.deepcopy(function)(Block(matrix, y, np.maximum(given, 0)), *states)
 
-    def _read(
-        self, X: Data, y: Data, weights: Data, check: bool = False
-    ) -> tuple[Block, Any, Floats]:
-        """The block with its own labels and the weights as given, its classes, and a fingerprint:
-        sums that depend on each row's values and place, and the sizes of their terms."""
+    def _read(self, X: Data, y: Data, weights: Data, check: bool) -> tuple[Block, Any, Floats]:
+        """The block with its own labels and the weights as given, its classes, and a fingerprint.
+
+        That is the Gram matrix of four values per row: its weight, its y, a random projection of
+        its features, and last a random number that goes with its place.
+        """
         matrix, classes = self.readers.matrix(X, check), None
         if y is not None:
             classes, y = self.readers.y(y, matrix.n_rows)
         weights = self.readers.weights(weights, matrix.n_rows)
-        scores = matrix.dots(_scattered(matrix.n_columns)[None], Team(), separately=True)[0]
-        keys = np.stack([weights, weights if y is None else y, scores])
+        noise = np.random.default_rng(0).random(matrix.n_columns + matrix.n_rows) - 0.5
+        direction, places = np.split(noise, [matrix.n_columns])
+        scores = matrix.dots(direction[None], Team(), separately=True)[0]
+        keys = np.stack([weights, weights if y is None else y, scores, places])
         if self.is_shuffled:
-            order = np.lexsort(keys)
-            matrix, weights, keys = Matrix(matrix.X[order]), weights[order], keys[:, order]
+            order = np.lexsort(keys[:3])
+            matrix, weights, keys[:3] = Matrix(matrix.X[order]), weights[order], keys[:3, order]
             y = None if y is None else y[order]
-        np.arcsinh(keys, out=keys)  # so that one huge value does not hide the others
-        sums = np.einsum("ki,i->k", keys, _scattered(matrix.n_rows))
-        sizes = np.sqrt(np.einsum("ki,ki->k", keys, keys))
-        return Block(matrix, y, weights), classes, np.stack([sums, sizes])
-
-
-def _scattered(count: int) -> Floats:
-    """Numbers in [-1/2, 1/2) with no simple relation among them, the same on every worker."""
-    return np.random.Generator(np.random.PCG64(0)).random(count) - 0.5
+        for line in keys[:3]:  # roots, lest one huge value hide the others
+            np.copysign(np.sqrt(np.abs(line)), line, out=line)
+        return Block(matrix, y, weights), classes, np.einsum("ai,bi->ab", keys, keys)

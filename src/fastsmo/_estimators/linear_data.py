@@ -40,10 +40,11 @@ def read_training_set(
 ) -> TrainingSet:
     if inputs.is_dask(X):
         from fastsmo._dask.linear import LinearBlockSet
+        from fastsmo._dask.linear_tasks import sizes
         from fastsmo._estimators.dask_data import read_blocks
 
         inputs.require_y(estimator, y)
-        blocks = read_blocks(estimator, X, y, sample_weight, labelled)
+        blocks = read_blocks(estimator, X, y, sample_weight, labelled, sizes)
         names = getattr(estimator, "feature_names_in_", None)
         return LinearBlockSet(blocks, estimator.n_features_in_, names, bias)
     return LocalSet(estimator, X, y, sample_weight, bias, labelled, team)
