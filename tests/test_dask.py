@@ -30,7 +30,11 @@ UNEVEN = (150, 0, 1, 49, 100)
 @pytest.fixture(scope="module")
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
-    with distributed.LocalCluster(n_workers=2, **options) as cluster, cluster.get_client() as made:
+    with (
+        dask.config.set({"distributed.scheduler.work-stealing": False}),  # it may move small blocks
+        distributed.LocalCluster(n_workers=2, **options) as cluster,
+        cluster.get_client() as made,
+    ):
         yield made
 
 
@@ -83,6 +87,7 @@ def test_rows_stay_on_the_workers(client):
     X, y = blobs(100_000, 20)
     lazy, lazy_y = client.persist([blocks(X, (25_000,) * 4), da.from_array(y, chunks=25_000)])
     distributed.wait([lazy, lazy_y])
+    client.run(lambda dask_worker: dask_worker.transfer_incoming_log.clear())
     with distributed.get_task_stream(client) as stream:
         model = LinearSVC().fit(lazy, lazy_y)
     assert model.dual_gap_ < 1e-4
@@ -217,7 +222,7 @@ def test_rows_stay_in_step_after_a_shuffle(client, table, reorder, how):
     with dask.config.set({"scheduler": scheduler, "dataframe.shuffle.method": method}):
         lazy = columns_of(reorder(dd.from_pandas(table, 3)))
         model.fit(*lazy)
-        scores = [mixin.score(local, *lazy) for mixin in (Classifier, Regressor)]
+        scores = [local.score(*lazy), Regressor.score(local, *lazy)]
     assert_allclose(model.coef_, local.coef_, atol=0.02)
     assert_allclose(scores, [m.score(local, *columns_of(table)) for m in (Classifier, Regressor)])
 
@@ -291,7 +296,7 @@ def test_labels_of_any_pandas_dtype(threads, table, dtype, n_partitions):
     assert_same_optimum(model, X, y, *lazy)
     assert_array_equal(model.classes_, local.classes_, strict=True)
     assert_array_equal(model.predict(lazy[0]).compute(), model.predict(X))
-    assert Classifier.score(model, *lazy) == model.score(X, y)
+    assert model.score(*lazy) == model.score(X, y)
 
 
 @pytest.mark.filterwarnings("ignore:Dask currently has limited support")
@@ -326,6 +331,31 @@ def test_a_missing_label_is_refused(threads, table):
     frame = dd.from_pandas(table.assign(y=table["y"].astype("Int64").shift()), 3)
     with pytest.raises(ValueError, match="NaN"):
         LinearSVC().fit(frame[COLUMNS], frame["y"])
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+@pytest.mark.parametrize("C, unit", [(1e-8, 1), (1, 1e-5)])
+def test_a_nearly_flat_objective_is_solved_as_in_memory(threads, loss, C, unit):
+    X = unit * np.random.default_rng(0).standard_normal((3000, 6))
+    X = X[np.argsort(X[:, 5])]
+    y, model = np.arange(3000) >= 1500, LinearSVC(C=C, loss=loss)
+    expected = clone(model).fit(X, y).predict(X)
+    assert np.mean(model.fit(blocks(X, 500), y).predict(X) == expected) > 0.99
+
+
+@pytest.mark.parametrize("filled", [slice(5, 6), slice(0, 200), slice(None, None, 9)])
+@pytest.mark.parametrize("fill", [1e9, -1e20])
+def test_fill_values_in_y_do_not_swamp_the_gap(threads, filled, fill):
+    X, y = problem(LinearSVR, 1200, 4, 2)
+    y[filled] = fill
+    local = LinearSVR(tol=1e-7).fit(X, y)
+    assert_allclose(LinearSVR().fit(blocks(X, 200), y).coef_, local.coef_, atol=0.03)
+
+
+def test_a_warm_start_from_far_away_reaches_the_optimum(threads):
+    X, y = blobs(300, k=3)
+    model = LinearSVC(loss="hinge", warm_start=True).fit(X * 1e-3, y[::-1])
+    assert_same_optimum(model, X, y, blocks(X), y)
 
 
 def test_a_pass_costs_the_same_in_every_iteration(threads, monkeypatch):
