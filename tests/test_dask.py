@@ -84,8 +84,11 @@ def test_string_labels_split_columns_and_unknown_lengths(client):
 
 
 def test_rows_stay_on_the_workers(client):
-    X, y = blobs(100_000, 20)
-    lazy, lazy_y = client.persist([blocks(X, (25_000,) * 4), da.from_array(y, chunks=25_000)])
+    X = da.random.default_rng(0).standard_normal((100_000, 20), chunks=(25_000, -1))
+    lazy = X.persist()
+    # Each block of y is made beside its rows, so that Dask has no reason to move either.
+    lazy_y = lazy.map_blocks(lambda x: x[:, 0] > np.sin(99 * x[:, 1]), drop_axis=1, dtype=bool)
+    lazy_y = lazy_y.persist()
     distributed.wait([lazy, lazy_y])
     client.run(lambda dask_worker: dask_worker.transfer_incoming_log.clear())
     with distributed.get_task_stream(client) as stream:
@@ -325,6 +328,12 @@ def test_a_shuffled_frame_is_read_in_one_order(threads, table):
     data = read_blocks(LinearSVC(), *columns_of(frame), True, len)
     reads = [np.vstack(dask.compute(*data.map(lambda block: block.matrix.X))) for _ in range(3)]
     assert_array_equal(reads[1:], reads[:-1])
+
+
+def test_y_may_be_a_column_and_the_weight_a_number(threads, table):
+    frame, X, y = dd.from_pandas(table, 3), table[COLUMNS], table["y"]
+    for column in (frame[["y"]], dd.from_pandas(table[["y"]], 4), frame[["y"]].values):
+        assert_same_optimum(LinearSVC(), X, y, frame[COLUMNS], column, 2.0)
 
 
 def test_a_missing_label_is_refused(threads, table):

@@ -120,6 +120,15 @@ def check_order(X: Data, *companions: Data) -> None:
             raise ValueError(f"The rows of X and y are out of step, by their index. {PERSIST}")
 
 
+def as_column(part: Data) -> Any:
+    """A block's part of a companion, in one dimension."""
+    if len(getattr(part, "shape", ())) == 2:
+        part = (part.iloc if hasattr(part, "iloc") else part)[:, 0]
+    if isinstance(part, np.ndarray) and part.dtype == object and not isinstance(part[0], str):
+        return np.array(part.tolist())  # Dask makes objects of pandas' nullable numbers
+    return part
+
+
 def joined(*pieces: Data) -> Any:
     """Pieces of one column, end to end. Those of pandas keep their dtype."""
     if len(pieces) == 1:
@@ -162,17 +171,15 @@ def _cut(pieces: list[Any], lengths: list[int], begin: int, end: int) -> Any:
     chosen = range(ends.searchsorted(begin, "right"), ends.searchsorted(end) + 1)
     starts = (ends - lengths).tolist()
     spans = [(max(begin - starts[p], 0), end - starts[p]) for p in chosen]
+    if len(chosen) == 1 and (starts[chosen[0]], ends[chosen[0]]) == (begin, end):
+        return pieces[chosen[0]]
     return dask.delayed(_gather)(spans, *(pieces[p] for p in chosen))
 
 
 def _gather(spans: list[tuple[int, int]], *pieces: Data) -> Any:
     rows = [_rows(piece, *span) for piece, span in zip(pieces, spans, strict=True)]
-    column = joined(*filter(len, rows))
-    if isinstance(column, np.ndarray) and column.dtype == object and not isinstance(column[0], str):
-        return np.array(column.tolist())  # Dask makes objects of pandas' nullable numbers
-    return column
+    return joined(*filter(len, rows))
 
 
 def _rows(values: Data, begin: int, end: int) -> Any:
-    by_position = values.iloc if hasattr(values, "iloc") else values
-    return by_position[begin:end] if len(values.shape) == 1 else by_position[begin:end, 0]
+    return (values.iloc if hasattr(values, "iloc") else values)[begin:end]

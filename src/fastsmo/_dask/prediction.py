@@ -9,6 +9,7 @@ import numpy as np
 
 from fastsmo._dask.blocks import (
     aligned_blocks,
+    as_column,
     as_table,
     check_order,
     compute,
@@ -66,4 +67,4 @@ def _predict(block: Data, model: Any, method: str, empty: Any) -> Any:
 
 def _beside(model: Any, empty: Any, X: Data, y: Data, sample_weight: Data) -> tuple[Any, ...]:
     check_order(X, y, sample_weight)
-    return _predict(X, model, "predict", empty), y, sample_weight
+    return _predict(X, model, "predict", empty), as_column(y), as_column(sample_weight)

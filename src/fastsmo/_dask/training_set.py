@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import dask
 import numpy as np
 
-from fastsmo._dask.blocks import PERSIST, aligned_blocks, check_order, compute
+from fastsmo._dask.blocks import PERSIST, aligned_blocks, as_column, check_order, compute
 from fastsmo._data.matrix import Matrix
 from fastsmo._parallel.team import Team
 from fastsmo._types import Data, Floats, Ints
@@ -149,8 +149,8 @@ class _Reader(NamedTuple):
         """
         matrix, classes = self.readers.matrix(X, check), None
         if y is not None:
-            classes, y = self.readers.y(y, matrix.n_rows)
-        weights = self.readers.weights(weights, matrix.n_rows)
+            classes, y = self.readers.y(as_column(y), matrix.n_rows)
+        weights = self.readers.weights(as_column(weights), matrix.n_rows)
         noise = np.random.default_rng(0).random(matrix.n_columns + matrix.n_rows) - 0.5
         direction, places = np.split(noise, [matrix.n_columns])
         scores = matrix.dots(direction[None], Team(), separately=True)[0]
