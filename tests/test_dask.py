@@ -17,7 +17,6 @@ from sklearn.base import clone
 from sklearn.callback import FitCallback
 
 from fastsmo import SGDSVC, SVC, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM, PathSearchCV
-from fastsmo._estimators.scoring import Classifier, Regressor
 
 dask = pytest.importorskip("dask")
 dd = pytest.importorskip("dask.dataframe")
@@ -221,13 +220,16 @@ def test_rows_stay_in_step_after_a_shuffle(client, table, reorder, how):
     scheduler = client if scheduler == "cluster" else scheduler
     local = LinearSVC(loss="hinge" if reorder is REORDERINGS["merge"] else "squared_hinge")
     model = clone(local).set_params(tol=1e-4)
-    local.set_params(tol=1e-8).fit(*columns_of(table))
+    scorers = (
+        local.set_params(tol=1e-8).fit(*columns_of(table)),
+        LinearSVR(loss="squared_epsilon_insensitive").fit(*columns_of(table)),
+    )
     with dask.config.set({"scheduler": scheduler, "dataframe.shuffle.method": method}):
         lazy = columns_of(reorder(dd.from_pandas(table, 3)))
         model.fit(*lazy)
-        scores = [local.score(*lazy), Regressor.score(local, *lazy)]
+        scores = [scorer.score(*lazy) for scorer in scorers]
     assert_allclose(model.coef_, local.coef_, atol=0.02)
-    assert_allclose(scores, [m.score(local, *columns_of(table)) for m in (Classifier, Regressor)])
+    assert_allclose(scores, [scorer.score(*columns_of(table)) for scorer in scorers])
 
 
 @cases("reorder", REORDERINGS)

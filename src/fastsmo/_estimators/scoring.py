@@ -9,9 +9,11 @@ from fastsmo._estimators.inputs import is_dask, require_y
 from fastsmo._types import Data
 
 
-class Classifier(ClassifierMixin):
-    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
-        """Return the share of the rows that `predict` labels rightly.
+class _Scored:
+    _metric: Any
+
+    def score(self: Any, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """Return the accuracy of a classifier's `predict`, or the R² of a regressor's.
 
         Parameters
         ----------
@@ -23,33 +25,20 @@ class Classifier(ClassifierMixin):
         -------
         score : float
         """
-        return _score(accuracy_score, self, X, y, sample_weight)
+        if is_dask(X):
+            from fastsmo._dask.prediction import predict_beside
+
+            self._require_fitted()
+            require_y(self, y)
+            predicted, y, sample_weight = predict_beside(self, X, y, sample_weight)
+        else:
+            predicted = self.predict(X)
+        return self._metric(y, predicted, sample_weight=sample_weight)
 
 
-class Regressor(RegressorMixin):
-    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
-        """Return R², the share of the variance of y that `predict` accounts for.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,)
-        sample_weight : array-like of shape (n_samples,), default=None
-
-        Returns
-        -------
-        score : float
-        """
-        return _score(r2_score, self, X, y, sample_weight)
+class Classifier(_Scored, ClassifierMixin):
+    _metric = staticmethod(accuracy_score)
 
 
-def _score(metric: Any, estimator: Any, X: Data, y: Data, sample_weight: Data) -> float:
-    if is_dask(X):
-        from fastsmo._dask.prediction import predict_beside
-
-        estimator._require_fitted()
-        require_y(estimator, y)
-        predicted, y, sample_weight = predict_beside(estimator, X, y, sample_weight)
-    else:
-        predicted = estimator.predict(X)
-    return metric(y, predicted, sample_weight=sample_weight)
+class Regressor(_Scored, RegressorMixin):
+    _metric = staticmethod(r2_score)
