@@ -124,7 +124,7 @@ def test_x_and_y_of_different_lengths(Model, length):
 @each([SVC, SVR])
 def test_too_few_targets_for_a_callable_kernel(Model):
     X, y = blobs()
-    with pytest.raises(ValueError, match="y has 119"):
+    with pytest.raises(ValueError, match=r"inconsistent numbers of samples: \[120, 119\]"):
         Model(kernel=dot_kernel).fit(X, y[1:])
 
 

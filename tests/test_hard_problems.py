@@ -11,7 +11,6 @@ from sklearn.datasets import load_breast_cancer, load_diabetes
 from sklearn.exceptions import ConvergenceWarning
 
 from fastsmo import SVC, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
-from fastsmo._solvers.dual import rescue
 
 SUPERVISED = [SVC, NuSVC, SVR, NuSVR]
 sizes = pytest.mark.parametrize("n", [120, 2000])
@@ -19,7 +18,7 @@ sizes = pytest.mark.parametrize("n", [120, 2000])
 
 def assert_optimal(model, X, y):
     assert model.fit(X, y).fit_status_ == 0
-    assert kkt_gap(model, X, y) < 1.1 * model.tol
+    assert kkt_gap(model, X, y) < model.tol
 
 
 @sizes
@@ -39,14 +38,11 @@ def test_huge_C(Model, n, kernel):
 @pytest.mark.parametrize(
     "model", [SVC(C=1e7), SVR(C=1e5, epsilon=0.5), NuSVR(C=1e5, nu=0.2), NuSVC(nu=0.15)], ids=repr
 )
-def test_a_kernel_of_high_rank_is_rescued_without_a_dense_solve(model, monkeypatch):
-    found, method = [], rescue.proximal_point
-    monkeypatch.setattr(rescue, "proximal_point", lambda *a: found.append(method(*a)) or found[-1])
+def test_a_kernel_of_high_rank_is_rescued_by_the_proximal_method(model):
     X, y = problem(model, 2000)
     weights = uneven_weights(len(y))
-    assert kkt_gap(model.fit(X, y, weights), X, y, weights) < 1.1 * model.tol
-    assert found
-    assert all(found)
+    assert kkt_gap(model.fit(X, y, weights), X, y, weights) < model.tol
+    assert "proximal point" in model._methods
 
 
 @pytest.mark.parametrize("power", [1, 2])
@@ -150,7 +146,11 @@ def test_a_nu_too_small_for_the_overlap_is_raised(n):
     with pytest.warns(ConvergenceWarning, match="too small to leave any margin"):
         model = NuSVC(kernel="linear", nu=1e-3).fit(X, y)
     assert model.fit_status_ == 1
-    assert model.score(X, y) > 0.8
+    direct = NuSVC(kernel="linear", nu=model.nu_).fit(X, y)
+    assert direct.nu_ == model.nu_
+    assert_allclose(model.decision_function(X), direct.decision_function(X), atol=2e-2)
+    with pytest.warns(ConvergenceWarning, match="too small to leave any margin"):
+        NuSVC(kernel="linear", nu=model.nu_ / 1.05).fit(X, y)
 
 
 def test_classes_with_one_mean_have_no_margin_at_any_nu():
@@ -213,5 +213,5 @@ def test_many_small_classes_beside_a_large_and_a_weightless_one(params):
     y[400:] = 0
     weights = uneven_weights(700) * (y != 7)
     one, two = (SVC(n_jobs=n, **params).fit(X * [1, 1, 1, 1, 1, 30], y, weights) for n in (1, 2))
-    assert kkt_gap(one, X * [1, 1, 1, 1, 1, 30], y, weights) < 1.1 * one.tol
+    assert kkt_gap(one, X * [1, 1, 1, 1, 1, 30], y, weights) < one.tol
     assert_array_equal(one.dual_coef_, two.dual_coef_)

@@ -17,7 +17,6 @@ from samples import (
 )
 
 from fastsmo import SVC, SVR, NuSVC, NuSVR, OneClassSVM
-from fastsmo._solvers.dual.driver import DualSolver
 
 
 def one_hot_blobs(n):
@@ -73,15 +72,6 @@ def test_solver_path(Model, path):
     model = Model(**params).fit(X, y)
     assert kkt_gap(model, X, y) < model.tol
     assert model.fit_status_ == 0
-
-
-@pytest.mark.parametrize(("name", "single"), [("float32", True), ("float64 for a fine tol", False)])
-def test_precision_is_chosen_automatically(name, single, monkeypatch):
-    precisions, smo = set(), DualSolver.smo
-    monkeypatch.setattr(DualSolver, "smo", lambda self, p: precisions.add(p) or smo(self, p))
-    params, shape = PATHS[name]
-    SVC(**params).fit(*problem(SVC, **shape))
-    assert precisions == {single}
 
 
 @each(KERNEL_MODELS)

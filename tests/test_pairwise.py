@@ -5,25 +5,48 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import pair_coefficients
 from scipy.optimize import minimize
 
-from fastsmo._models.pairwise import fit_sigmoid, pair_weights, tally
+from fastsmo._data.matrix import Matrix
+from fastsmo._models.kernel import KernelModel
+from fastsmo._models.pairwise import fit_sigmoids, tally
 from fastsmo._models.probability import couple
+from fastsmo._parallel.team import Team
 
 
 def ternary(*shape):
     return np.random.default_rng(0).integers(-1, 2, shape) * 0.7
 
 
-@pytest.mark.parametrize("counts", [[2, 3, 1], [4, 0, 1, 7, 0], [0, 0, 0]], ids=str)
-def test_pair_weights(counts):
+def model_of(counts):
+    """A model with a precomputed kernel, and its (support vector, pair) coefficients."""
     packed = ternary(len(counts) - 1, sum(counts))
-    want = pair_coefficients(SimpleNamespace(dual_coef_=packed, n_support_=counts))
-    parts = pair_weights(packed, np.array(counts, np.int64))
-    assert_array_equal(sp.csr_array(parts[::-1], want.shape).toarray(), want)
+    model = KernelModel(None, np.arange(sum(counts)), packed, np.array(counts))
+    return model, pair_coefficients(SimpleNamespace(dual_coef_=packed, n_support_=counts))
+
+
+layouts = pytest.mark.parametrize("counts", [[2, 3, 1], [4, 0, 1, 70, 0], [2] * 30], ids=str)
+
+
+@layouts
+def test_the_pairs_coefficients(counts):
+    model, want = model_of(counts)
+    assert_array_equal(model.coefficients().toarray().T, want)
+    for i, j in combinations(range(len(counts)), 2):
+        columns, coef = model.pair(i, j)
+        assert_array_equal(coef, want[columns, model.pair_index(i, j)])
+
+
+@layouts
+def test_the_winner_has_the_most_votes_however_they_tie(counts):
+    model, coef = model_of(counts)
+    K = np.random.default_rng(1).integers(-2, 3, (300, sum(counts))) * 1.0
+    arguments = Matrix(K), ternary(coef.shape[1]) / 7, Team()
+    values = next(model.values(*arguments))
+    assert_allclose(values, K @ coef + arguments[1], atol=1e-12)
+    assert_array_equal(next(model.winners(*arguments)), tally(values, len(counts), False).argmax(1))
 
 
 @pytest.mark.parametrize("k", [2, 3, 4, 19])
@@ -52,7 +75,7 @@ def test_fit_sigmoid(separation):
         u = sigmoid[0] * values + sigmoid[1]
         return weights @ (np.logaddexp(0, u) - (1 - target) * u)
 
-    got = fit_sigmoid(values, weights, 30)
+    got = fit_sigmoids(values[None], weights, np.array([0, 30, 90]), Team())[:, 0]
     assert got[0] < 0
     assert loss(got) < minimize(loss, [-1, 0], bounds=[(None, -1e-3), (None, None)]).fun + 1e-5
 
@@ -68,10 +91,8 @@ def test_coupling_recovers_consistent_probabilities(k):
 @pytest.mark.parametrize(
     "call",
     [
-        lambda: pair_weights(np.ones((2, 4)), np.array([2, 2, 2])),
-        lambda: pair_weights(np.ones((2, 4)), np.array([5, -1, 0])),
         lambda: tally(np.ones((1, 3)), 4, True),
-        lambda: fit_sigmoid(np.ones(4), np.ones(3), 2),
+        lambda: fit_sigmoids(np.ones((1, 4)), np.ones(3), np.array([0, 2, 4]), Team()),
     ],
 )
 def test_mismatched_arrays_are_refused(call):

@@ -1,4 +1,4 @@
-"""Decision values are within tol / 2 of the model's, whatever batch a row comes in."""
+"""Decision values are the model's in float64, whatever batch a row comes in."""
 
 import numpy as np
 import pytest
@@ -33,7 +33,7 @@ FITS = {
 
 @pytest.fixture(scope="module", params=FITS)
 def trained(request):
-    """A model large enough to predict in float32, its rows, and queries both near and far."""
+    """A model large enough for float32 labels, its rows, and queries both near and far."""
     model, shape = FITS[request.param]
     X, y = problem(model, 1100, **shape)
     queries, factors = X[:300].copy(), np.resize([1, 0.9, -1, 3, 0, 1.1, 30], 300)
@@ -44,10 +44,12 @@ def trained(request):
     return clone(model).fit(X, y), X, queries
 
 
-def test_values_are_within_half_of_tol(trained):
+def test_values_are_float64s(trained):
     model, X, queries = trained
     got = outputs(model, queries).reshape(300, -1)
-    assert_allclose(got, decision_values(model, queries, X), rtol=0, atol=model.tol / 2)
+    assert_allclose(
+        got, decision_values(model, queries, X), rtol=0, atol=1e-9 * max(1, abs(got).max())
+    )
 
 
 def test_a_rows_value_does_not_depend_on_its_batch(trained):
@@ -59,13 +61,11 @@ def test_a_rows_value_does_not_depend_on_its_batch(trained):
 
 @pytest.mark.parametrize("model", [SVC(C=3000, gamma=1), OneClassSVM(tol=2e-5)], ids=repr)
 def test_labels_follow_the_values_right_up_to_the_boundary(model):
-    """These models' values need float64, though float32 settles most labels."""
+    """Float32 settles most labels, and must leave these to float64."""
     X, y = blobs(1500)
     model = clone(model).fit(X, y)
-    for_values, for_signs, _ = model._precision
-    assert for_values < for_signs
     above = model.decision_function(X) > 0
-    inside, outside = X[above][:100], X[~above][:100]
+    inside, outside = X[above][:500], X[~above][:500]
     for _ in range(30):
         middle = (inside + outside) / 2
         above = model.decision_function(middle) > 0

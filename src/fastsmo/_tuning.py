@@ -21,9 +21,55 @@ POLL_SECONDS = 0.1  # between looks for Ctrl-C: about the least delay that a per
 
 
 # ---- Kernel values ----
+# Unless it says otherwise, each is near where the two routes take equally long, on generated rows
+# of 2 to 60,000 columns and on the benchmarks' datasets, with AVX2. A row's cycles are those that
+# it takes against one panel: half its columns, or all its non-zeros.
+
+# Rows. Up to this a problem takes one float64 path, so that its form cannot change its result.
+FLOAT64_ROWS = 1000
+SMALL_ARRAY = 65536  # entries, up to which a layout is not worth choosing
+SKIPPED_DENSITY = 0.4  # share of non-zeros, under which the zeros of dense rows are skipped
+SPARSE_DENSITY, SPARSE_COLUMNS = 0.1, 128  # under the one and from the other, they become CSR
+MIRROR_CYCLES = 4  # for a value, from which copying it across the diagonal is the quicker
+DEAR_CYCLES = 160  # for a panel's values, from which reading them from the cache is the quicker
+CACHED_SHARE = 6  # the cache is used if it holds one row in this many
+WHOLE_ROWS = 1024  # up to which a cached matrix is computed at once, not row by row
+STORED_CYCLES = 24  # of a row, from which storing all of K repays several uses
+STORED_PAIR_ROWS = 2500  # in a typical pair of classes, up to which pairs need most of K
+STORED_FLOAT32_MARGIN = 1000  # tol over one stored term's rounding: room for that many terms
+WIDE_COLUMNS_PER_ROW = 8  # from which BLAS on slabs of columns beats packing whole rows
+PANEL_COLUMNS_PER_VALUE = 48  # of a sparse model, up to which dense panels beat an inverted index
+FLOAT32_LABEL_CYCLES = 3e5  # of a prediction, from which float32 repays working out its bounds
+PREDICTION_TEAM_CYCLES = 1e6  # of a prediction, from which it is worth counting the cores
 
 
 # ---- The dual solver ----
+# Times are flat around these, on the same data.
+
+TINY_ROWS = 32  # up to which a problem is solved a hundred times finer, at no cost
+SMALL_VARIABLES = 400  # up to which a problem is a single working set
+SMALLEST_SET, LARGEST_SET = 128, 1024  # variables in a working set
+SET_SHARE = 0.15  # of the gap, to which a working set is solved
+NEST_SHARE = 0.1  # and a nested level
+ACTIVE_SHARE = 0.3  # of the gap: rows that are this near to violating are not shrunk
+SAMPLED_ROWS = 4000  # above which a cold start begins on a sample
+PHASE_STEPS = (8, 40)  # per row, in the first phase of SMO: if K has low rank, and if it may not
+FLOAT32_TOL = 1e-5  # under which nearly every row would need float64 anyway
+FLOAT32_ERROR = 1e-2  # of one term of a score, from which float32 steps would mostly be undone
+FLOAT32_AIM = 0.85  # share of the goal that float32 steps aim for; the rest is room for errors
+FLOAT32_STEPS = 100  # per row, after which it pays to start over in float64
+BOUND_STAGES = (1e10, 1e12, 1e14, 1e16)  # a bound times a kernel value, over the targets
+OUTLYING_TARGET = 1e3  # times the typical deviation, at which targets are first clipped
+NU_RATIO = 1.04  # between a raised nu and one that was seen to leave no margin
+PRIMAL_FEATURES, PRIMAL_ROWS_PER_FEATURE = 1000, 20  # under and over which w replaces K
+FOCUS_ROWS = (300, 1000, 10_000)  # near the margin, that finish a primal solution in turn
+UNEVEN_VALUES = 1e6  # the largest kernel value over a typical one, from which SMO crawls
+STEP_WORK = 1000  # multiply-adds in each of a rescue's factorisations that match one pair step
+NEAR_GAP, FAR_GAP = 0.3, 10  # over the size of the decision values
+QUICK_RANK = 300  # up to which no method beats a low-rank factor
+LARGEST_BLOCK = 4000  # rows: its factorisation takes under the second that Ctrl-C may wait
+EASY_C = 10  # times a typical kernel value, over the targets: pair steps solve this quickly
+FIRST_BAND = 4  # of the proximal method, in mean gains
 
 
 # ---- Linear models ----

@@ -33,9 +33,10 @@ modules = {
 
   '_data': ['matrix', 'compress', 'compensated'],
 
-  '_kernels': ['tiles'],
-  '_solvers/dual': ['smo', 'optimality', 'small_pairs'],
-  '_models': ['pairwise'],
+  '_kernels': ['values', 'tiles', 'stored', 'cache', 'exact'],
+  '_solvers/dual': ['smo', 'optimality', 'small'],
+  '_problems': ['small_pairs'],
+  '_models': ['expansion', 'pairwise'],
 
   '_solvers': ['line_search'],
   '_solvers/linear': ['gaps', 'sweeps', 'smoothed', 'continuation', 'simplex', 'lasso'],

@@ -15,7 +15,7 @@ from fastsmo._data.matrix cimport Matrix
 
 cdef inline void accumulate(double* total, double a, double b) noexcept nogil:
     """Add a * b to the number total[0] + total[1]."""
-    cdef double product = a * b
+    cdef double product = fma(a, b, 0.0)  # or the compiler might fuse it into the sum
     cdef double rounded = total[0] + product
     cdef double part = rounded - total[0]
     total[1] += fma(a, b, -product) + ((total[0] - (rounded - part)) + (product - part))

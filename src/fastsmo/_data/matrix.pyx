@@ -154,7 +154,7 @@ cdef class Matrix:
         if where is not None:
             where = checked(where.reshape(len(W), self.n_rows), self.n_rows)
             work.factors = <const double*>address(where)
-        elif (len(W) > 2 and self.n_values > 4 * self.n_columns if self.is_sparse
+        elif (len(W) > 2 and self.n_values > 4 * self.n_columns and not separately if self.is_sparse
               else len(W) > 5 and self.n_columns < 40):
             return self._group_dots(W, team, out)
         work.vectors = <const double*>address(W)

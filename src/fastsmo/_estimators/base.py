@@ -16,7 +16,7 @@ from fastsmo._parallel.team import Team
 from fastsmo._parallel.threads import thread_count
 from fastsmo._types import Data
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Named = TypeVar("Named")
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -47,7 +47,7 @@ class Versioned:
 
     def __getstate__(self) -> dict[str, Any]:
         state = {**vars(self), "_format_version": FORMAT_VERSION}
-        for name in ("_pinned", "_on_poll"):  # what a running search has attached
+        for name in ("_packed", "_on_poll"):
             state.pop(name, None)
         return state
 
@@ -59,7 +59,11 @@ class Versioned:
                 f"This {type(self).__name__} was pickled in format {version} by a newer fastsmo; "
                 f"this one reads up to format {FORMAT_VERSION}. Upgrade fastsmo."
             )
+        self._migrate(state, version)
         vars(self).update(state)
+
+    def _migrate(self, state: dict[str, Any], version: int) -> None:
+        """Bring a state of this format up to date, in place."""
 
 
 class Estimator(Versioned, CallbackSupportMixin, BaseEstimator):

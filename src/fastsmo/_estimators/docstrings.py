@@ -7,12 +7,14 @@ Documented = TypeVar("Documented", bound=type)
 
 ENTRIES = {
     "kernel": """
-kernel : {'linear', 'poly', 'rbf', 'sigmoid', 'precomputed'} or callable, default='rbf'
-    A callable takes two collections of rows and returns their kernel matrix.
+kernel : str or callable, default='rbf'
+    'linear', 'poly', 'rbf', 'sigmoid', 'laplacian', 'chi2', 'cosine', 'intersection', 'tanimoto'
+    or 'precomputed'. A callable takes two collections of rows and returns their kernel matrix.
 degree : int, default=3
     Of the polynomial kernel, ``(gamma * x.z + coef0) ** degree``.
 gamma : {'scale', 'auto'} or float, default='scale'
-    'auto' is 1 / n_features; 'scale' divides that by the weighted variance of X.
+    'auto' is 1 / n_features; 'scale' divides that by the weighted variance of X; for
+    'laplacian' by the mean absolute deviation of its entries, and for 'chi2' by their mean.
 coef0 : float, default=0.0
     The constant in the polynomial and sigmoid kernels.
 tol : float, default=1e-3
@@ -60,6 +62,8 @@ coef_ : {ndarray, sparse matrix} of shape (n_problems, n_features)
 intercept_ : ndarray of shape (n_problems,)
 n_iter_ : int or ndarray of shape (n_problems,)
     Pair updates; a second-order step counts as one.
+kkt_gap_ : float
+    A proven bound on the largest violation of the optimality conditions.
 fit_status_ : int
     0 if the fit reached `tol`, 1 if it stopped short.
 shape_fit_ : tuple of int

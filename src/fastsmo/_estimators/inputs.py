@@ -15,7 +15,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from fastsmo._data.matrix import Matrix
-from fastsmo._kernels.matrix import OVERFLOW
+from fastsmo._kernels.functions import OVERFLOW
 from fastsmo._parallel.team import Team
 from fastsmo._types import Data, Floats, Ints
 from fastsmo._warn import warn

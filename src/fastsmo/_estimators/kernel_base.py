@@ -1,49 +1,69 @@
-"""What the five kernel models share: running the solver, the fitted arrays, and prediction."""
+"""What the five kernel models share: the fitted arrays, warnings, and prediction."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from collections.abc import Callable, Iterable
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.exceptions import ConvergenceWarning
 
+from fastsmo import _tuning as tuning
 from fastsmo._data.matrix import Matrix
 from fastsmo._estimators import parameters as rules
 from fastsmo._estimators.base import Estimator
 from fastsmo._estimators.inputs import as_public_csr, read_matrix, require_finite
 from fastsmo._estimators.kernel_data import call_kernel, is_built_in
-from fastsmo._kernels.functions import KernelFunction
-from fastsmo._kernels.matrix import OVERFLOW, Gram
-from fastsmo._kernels.tiles import KINDS
-from fastsmo._models.kernel import Expansion, Precision
+from fastsmo._kernels.functions import BUILT_IN, OVERFLOW, UNIT64
+from fastsmo._kernels.matrix import KernelMatrix
+from fastsmo._models.kernel import KernelModel, NotFinite
 from fastsmo._parallel.team import Team
-from fastsmo._solvers.dual.problem import Solution
-from fastsmo._solvers.dual.workspace import Settings
+from fastsmo._parallel.threads import thread_count
+from fastsmo._solvers.dual.problem import Options
 from fastsmo._types import Data, Floats, Ints
 from fastsmo._warn import warn
 
-ADVICE = "Consider pre-processing your data with StandardScaler or MinMaxScaler."
 SHORTFALLS = {
-    "max_iter": "Solver terminated early (max_iter={max_iter}).  " + ADVICE,
+    "max_iter": (
+        "Solver terminated early (max_iter={max_iter}).  Consider pre-processing your data with "
+        "StandardScaler or MinMaxScaler."
+    ),
     "imprecise": (
-        "tol={tol:g} is finer than float64 can resolve on this problem; the model is optimal to "
-        "about {gap:.1e}. Raise tol, lower C, or scale the data."
+        "tol={tol:g} is finer than float64 can resolve on this problem; the KKT gap is proven "
+        "only to be under {gap:.1e}. {cause}"
     ),
     "stalled": (
-        "The solver stopped making progress at a gap of {gap:.1e} (tol={tol:g}): the kernel "
-        "matrix is too ill-conditioned, or not symmetric. Lower C, scale the data, or raise "
-        "cache_size."
+        "The solver stopped making progress at a KKT gap of {gap:.1e} (tol={tol:g}): the kernel "
+        "matrix is too ill-conditioned for pair steps, and too large for second-order ones within "
+        "cache_size. {cause}"
     ),
     "bounds_reduced": (
         "C is too large for float64 with kernel values of this size, so the model was fitted "
-        "with coefficients of at most {largest:.1e}. Lower C, or scale the data."
+        "with coefficients of at most {largest:.1e}. {cause}"
+    ),
+    "primal_only": (
+        "coef_, intercept_ and the predictions are optimal, but no float64 dual_coef_ can "
+        "reproduce them. {cause}"
     ),
 }
 
 
+class Fitted(NamedTuple):
+    """What a solver found, in the terms of the fitted attributes before their signs are set."""
+
+    support: Ints
+    counts: Ints
+    dual_coef: Floats
+    intercepts: Floats
+    gap: float
+    statuses: set[str]
+    methods: Iterable[str]
+    weights: dict[int, Floats]  # of the outputs whose coefficients cannot carry them
+
+
 class KernelEstimator(Estimator):
     _rules: ClassVar = {
-        "kernel": rules.either(rules.one_of(*KINDS), rules.Rule("a callable", callable)),
+        "kernel": rules.either(
+            rules.one_of(*BUILT_IN, "precomputed"), rules.Rule("a callable", callable)
+        ),
         "degree": rules.integer(0),
         "gamma": rules.either(rules.one_of("scale", "auto"), rules.NOT_NEGATIVE),
         "coef0": rules.number(),
@@ -59,11 +79,14 @@ class KernelEstimator(Estimator):
     shrinking: bool
     cache_size: float
     max_iter: int
+    _packed: tuple[tuple[Any, ...], KernelModel]  # and what it was made from; never pickled
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.kernel == "precomputed"
         tags.input_tags.sparse = self.kernel != "precomputed"
+        kind = BUILT_IN.get(self.kernel) if isinstance(self.kernel, str) else None
+        tags.input_tags.positive_only = bool(kind and kind.needs_non_negative)
         return tags
 
     @property
@@ -77,9 +100,8 @@ class KernelEstimator(Estimator):
         if self.kernel != "linear":
             raise AttributeError("coef_ is only available when using a linear kernel")
         self._require_fitted()
-        coef = self._expansion(Team()).primal_weights() * self._public_sign
-        if self._sparse:
-            coef = as_public_csr(coef)
+        coef = self._model().primal_weights() * self._public_sign
+        coef = as_public_csr(coef) if self._sparse else np.asarray(coef)
         (coef.data if self._sparse else coef).flags.writeable = False
         return coef
 
@@ -88,41 +110,33 @@ class KernelEstimator(Estimator):
         """Two-class models are published negated, so that positive means `classes_[1]`."""
         return -1.0 if len(self._n_support) == 2 else 1.0
 
-    def _settings(self) -> Settings:
-        cache_bytes = int(min(self.cache_size, 2.0**40) * 2**20)
-        return Settings(float(self.tol), int(self.max_iter), cache_bytes, bool(self.shrinking))
+    def _options(self) -> Options:
+        return Options(float(self.tol), int(self.max_iter), bool(self.shrinking))
 
-    def _begin_path(self) -> None:
-        self.warm_start = self.max_iter == -1  # a fit cut short depends on where it starts
-        if self.warm_start:
-            self._pinned: list[Gram] = []
+    def _stored(self, K: KernelMatrix, rows: Ints, bound: float, team: Team) -> KernelMatrix:
+        """K with all its values in memory, if they are dear and fit in `cache_size`."""
+        dtype = K.storage_type(len(rows), bound, self.tol)
+        return K.stored(rows, dtype, team) if dtype else K
 
     def _can_warm_start(self, n_rows: int) -> bool:
         return self.warm_start and self.__sklearn_is_fitted__() and self.shape_fit_[0] == n_rows
 
-    def _store(
-        self,
-        X: Data,
-        matrix: Matrix,
-        gram: Gram,
-        support: Ints,
-        counts: Ints,
-        dual_coef: Floats,
-        intercept: Floats,
-        solutions: Sequence[Solution],
-        team: Team,
-    ) -> None:
-        """Set the fitted attributes."""
-        if not (np.isfinite(dual_coef).all() and np.isfinite(intercept).all()):
+    def _begin_path(self) -> None:
+        self.warm_start = self.max_iter == -1  # a fit cut short depends on where it starts
+
+    def _store(self, X: Data, matrix: Matrix, K: KernelMatrix, fitted: Fitted) -> None:
+        """Set the fitted attributes, and warn of any shortfall."""
+        support, counts, dual_coef, intercepts = fitted[:4]
+        if not np.isfinite(dual_coef.sum() + intercepts.sum()):
             raise ValueError(OVERFLOW)
-        function = gram.function
-        self._gamma, self._center, self._density = function.gamma, function.center, function.density
-        self._sparse = matrix.is_sparse
+        self._gamma, self._center = K.kernel.gamma, K.kernel.center
+        self._sparse, self._methods = matrix.is_sparse, tuple(sorted(fitted.methods))
         self._X_fit = X if callable(self.kernel) else None
         self.shape_fit_: tuple[int, ...] = (matrix.n_rows, matrix.n_columns)
         self.support_: Ints = support.astype(np.int32 if matrix.n_rows < 2**31 else np.int64)
         self._n_support: Ints = counts.astype(np.int32)
-        self._dual_coef_, self._intercept_ = dual_coef, intercept
+        self._dual_coef_, self._intercept_ = dual_coef, intercepts
+        self._primal_coef: Floats | None = None
         self.support_vectors_: Any = np.empty((0, 0))
         if callable(self.kernel):
             self.shape_fit_ = tuple(getattr(X, "shape", (matrix.n_rows,)))
@@ -135,84 +149,113 @@ class KernelEstimator(Estimator):
             lines, count = dual_coef.shape  # zeros are stored too, as in scikit-learn
             parts = np.tile(np.arange(count), lines), np.arange(lines + 1) * count
             self.dual_coef_ = as_public_csr((self.dual_coef_.ravel(), *parts), dual_coef.shape)
+        if K.kernel.is_linear:
+            self._leave_center(K, fitted.weights)
+        self._model()
+        self.intercept_ = intercepts * self._public_sign + 0.0
+        # An intercept is rounded on its way back from y's median, or from the center.
+        self.kkt_gap_ = fitted.gap + 2 * UNIT64 * float(np.abs(intercepts).max())
+        self._report(K, fitted.statuses)
 
-        expansion = self._expansion(team)
-        if function.kind == "linear" and function.center is not None and function.center.any():
-            intercept -= (expansion.primal_weights() * function.center).sum(axis=1)
-        self.intercept_ = intercept * self._public_sign + 0.0
-        precision = Precision()
-        if len(support) > 64 and function.kind != "linear" and gram.rounding_range[0] < np.inf:
-            scale = min(solutions[0].scale, 1.0) if len(counts) == 1 else 1.0
-            precision = expansion.precision(0.5 * self.tol, scale, gram.typical_value)
-        self._precision = tuple(map(float, precision))  # a pickle names no private class
-        self._report(solutions)
+    def _leave_center(self, K: KernelMatrix, weights: dict[int, Floats]) -> None:
+        """A linear kernel's intercepts were found for rows that are taken about a center."""
+        if weights:
+            W = self._model().primal_weights()
+            self._primal_coef = W.toarray() if hasattr(W, "toarray") else W
+            columns = slice(None) if K.columns is None else K.columns
+            for output, w in weights.items():
+                self._primal_coef[output, columns] = w
+        if self._center is not None and self._center.any():
+            zeros = np.zeros(len(self._intercept_))
+            self._intercept_ -= next(
+                self._model().values(Matrix(self._center[None]), zeros, Team())
+            )[0]
+            del self._packed  # which has made the arrays read-only
+            self._dual_coef_, vectors = self._dual_coef_.copy(), self.support_vectors_
+            (vectors.data if self._sparse else vectors).flags.writeable = True
 
-    def _report(self, solutions: Sequence[Solution]) -> None:
-        short = {s.status: s for s in solutions if s.status != "optimal"}
-        self.fit_status_ = int(bool(short))
-        for status, solution in short.items():
-            if status != "halted":  # the user's own callback asked for that
-                message = SHORTFALLS[status].format(
-                    max_iter=self.max_iter,
-                    tol=self.tol,
-                    gap=max(solution.gap, solution.noise) / min(1.0, abs(solution.scale) + 1e-300),
-                    largest=np.abs(solution.coef).max(initial=0),
+    def _report(self, K: KernelMatrix, statuses: set[str]) -> None:
+        statuses = statuses - {"optimal"}
+        cause = "Raise tol, lower C, or scale the data."
+        if not statuses and self.kkt_gap_ >= self.tol:
+            statuses = {"imprecise"}
+            if (size := float(np.abs(self._intercept_).max())) * UNIT64 > 1e-3 * self.tol:
+                cause = f"The intercept is {size:.1e}: subtract the mean from X and y."
+        self.fit_status_ = int(bool(statuses))
+        for status in sorted(statuses - {"halted"}):  # the user's own callback asked for that
+            if culprit := K.blame():
+                names = getattr(self, "feature_names_in_", None)
+                column = culprit[0] if names is None else repr(names[culprit[0]])
+                cause = (
+                    f"The values in column {column} reach {culprit[1]:.3g}, which dwarfs the other "
+                    "rows: impute them if they stand for 'missing', or else transform them."
                 )
-                warn(message, ConvergenceWarning)
+            facts = {"gap": self.kkt_gap_, "largest": np.abs(self._dual_coef_).max(initial=0)}
+            text = SHORTFALLS[status].format(
+                max_iter=self.max_iter, tol=self.tol, cause=cause, **facts
+            )
+            warn(text, ConvergenceWarning)
 
-    def _expansion(self, team: Team) -> Expansion:
-        """The fitted function, once its arrays are seen to fit together."""
+    def _model(self) -> KernelModel:
+        """The fitted function. It is made anew if an attribute has been replaced since."""
         counts, built_in = self._n_support, is_built_in(self.kernel)
         vectors: Any = self.support_vectors_ if built_in else self.support_
+        # The model holds the arrays, so no other can take their identities.
+        arrays = id(vectors), id(self._dual_coef_), id(self._center), id(self._primal_coef)
+        key = (*arrays, counts.tobytes(), self._intercept_.shape, self.shape_fit_)
+        key += (self.kernel, self._gamma, self.degree, self.coef0)
+        if (packed := vars(self).get("_packed")) and packed[0] == key:
+            return packed[1]
+        sizes = counts.tolist()
         if not (
             vectors.ndim == 1 + built_in
-            and counts.min() >= 0
-            and self._dual_coef_.shape == (max(1, len(counts) - 1), vectors.shape[0])
-            and self._intercept_.shape == (max(1, len(counts) * (len(counts) - 1) // 2),)
-            and counts.sum() == vectors.shape[0]
+            and min(sizes) >= 0
+            and self._dual_coef_.shape == (max(1, len(sizes) - 1), vectors.shape[0])
+            and self._intercept_.shape == (max(1, len(sizes) * (len(sizes) - 1) // 2),)
+            and sum(sizes) == vectors.shape[0]
             and (not built_in or vectors.shape[1] == self.shape_fit_[1])
             and (built_in or ((vectors >= 0) & (vectors < self.shape_fit_[0])).all())
         ):
             raise ValueError(f"The internal representation of {type(self).__name__} was altered")
-        if not built_in:
-            return Expansion(KernelFunction("precomputed"), vectors, self._dual_coef_, counts, team)
-        if sp.issparse(vectors):
-            vectors = Matrix(vectors).X  # checked, before SciPy's loops trust it
-            vectors = vectors if self._center is None else vectors.toarray()
-        # A model that was sent to another process may hold unaligned arrays.
-        center = None if self._center is None else self._center.copy()
-        function = KernelFunction(
-            self.kernel, self._gamma, self.degree, self.coef0, center, self._density
+        kernel = None
+        if built_in:
+            kernel = BUILT_IN[self.kernel](self._gamma, self.degree, self.coef0, self._center)
+        self._packed = (
+            key,
+            KernelModel(kernel, vectors, self._dual_coef_, counts, self._primal_coef),
         )
-        return Expansion(function, vectors, self._dual_coef_, counts, team)
+        return self._packed[1]
+
+    def _migrate(self, state: dict[str, Any], version: int) -> None:
+        if version < 2 and "intercept_" in state:  # it kept no record of its gap
+            state.update(kkt_gap_=np.nan, _primal_coef=None, _methods=())
+            del state["_precision"], state["_density"]
 
     def _read_queries(self, X: Data) -> Matrix:
         if callable(self.kernel):
             matrix = call_kernel(self.kernel, X, self._X_fit)
-            expected = (X.shape[0] if hasattr(X, "shape") else len(X)), self.shape_fit_[0]
-            if matrix.X.shape != expected:
-                raise ValueError(
-                    f"The kernel returned shape {matrix.X.shape}; it should be {expected}, with a "
-                    "column for each of the samples at training time."
-                )
-            return matrix
-        matrix = read_matrix(self, X, reset=False)
-        if self.kernel == "precomputed":
-            require_finite(self, matrix, matrix.moments(Team())[0])
+        else:
+            matrix = read_matrix(self, X, reset=False)
+        if not is_built_in(self.kernel) and matrix.n_columns != self.shape_fit_[0]:
+            raise ValueError(f"The internal representation of {type(self).__name__} was altered")
         if matrix.is_sparse and not self._sparse:
             raise ValueError(
                 f"cannot use sparse input in {type(self).__name__!r} trained on dense data"
             )
         return matrix
 
-    def _decide(self, X: Data, finish: Callable[[Floats], Any], signs_only: bool = False) -> Any:
-        """Apply `finish` to the unnegated (row, output) decision values, a batch at a time."""
-        matrix = self._read_queries(X)
-        precision, parts = Precision(*self._precision), []
-        thresholds = -self._intercept_ if signs_only else None
-        with self._team(matrix.n_rows) as team:
-            for values in self._expansion(team).batches(matrix, precision, thresholds):
-                require_finite(self, matrix, values)
-                values += self._intercept_
-                parts.append(finish(values))
+    def _decide(self, X: Data, finish: Callable[[Floats], Any] | None = None) -> Any:
+        """Apply `finish` to the unnegated (row, output) decision values, a batch at a time.
+        Without it, return `KernelModel.winners`."""
+        matrix, model, parts = self._read_queries(X), self._model(), []
+        intercepts = np.array(self._intercept_, np.float64)
+        is_long = model.cycles(matrix.n_rows) > tuning.PREDICTION_TEAM_CYCLES
+        try:
+            with Team(thread_count(self.n_jobs) if is_long else 1) as team:
+                for part in (model.values if finish else model.winners)(matrix, intercepts, team):
+                    if not (np.isfinite(part).all() if finish else part.min() >= 0):
+                        raise NotFinite
+                    parts.append(finish(part) if finish else part)
+        except NotFinite:
+            require_finite(self, matrix, np.array(np.nan))
         return parts[0] if len(parts) == 1 else np.concatenate(parts)

@@ -1,48 +1,47 @@
 """One-vs-one classification with kernels: the part that SVC and NuSVC share."""
 
 from abc import ABCMeta, abstractmethod
-from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
+from fastsmo import _tuning as tuning
+from fastsmo._data.matrix import Matrix
 from fastsmo._estimators import inputs
 from fastsmo._estimators import parameters as rules
 from fastsmo._estimators.base import lazy_on_dask
 from fastsmo._estimators.callbacks import with_callbacks
-from fastsmo._estimators.kernel_base import KernelEstimator
-from fastsmo._estimators.kernel_data import build_gram, read_kernel_input
-from fastsmo._estimators.progress import begin_problem
-from fastsmo._kernels.matrix import Gram
+from fastsmo._estimators.kernel_base import Fitted, KernelEstimator
+from fastsmo._estimators.kernel_data import build_kernel_matrix, count_rows, read_kernel_input
+from fastsmo._estimators.scoring import Classifier
+from fastsmo._kernels.matrix import KernelMatrix
 from fastsmo._models import probability
-from fastsmo._models.pairwise import tally
+from fastsmo._models.pairwise import fit_sigmoids, tally
 from fastsmo._parallel.team import Team
-from fastsmo._parallel.threads import spread
-from fastsmo._problems.one_vs_one import Pairs
-from fastsmo._solvers.dual.driver import DualSolver
-from fastsmo._solvers.dual.problem import Solution
-from fastsmo._types import Data, Floats, Ints, Mask
+from fastsmo._problems.one_vs_one import Boundaries, Classes, PairError, solve_one_vs_one
+from fastsmo._problems.two_classes import Price
+from fastsmo._types import Data, Floats
 from fastsmo._warn import warn
 
 
-class NoMargin(ValueError):
-    """A pair of classes has no meaningful solution with these parameters."""
+class LabelledSet(NamedTuple):
+    """A validated training set, which serves any C or nu."""
+
+    X: Data  # as it was given
+    matrix: Matrix
+    K: KernelMatrix
+    names: Any  # of the classes
+    classes: Classes
+    class_weight: Floats
+    sample_weight: Floats  # these two go with `classes.rows`
+    weights: Floats  # the products of both kinds
+    totals: Floats  # of those, per class
 
 
-class Boundary(NamedTuple):
-    """Between two classes; positive on the first one's side."""
-
-    coef: Floats
-    intercept: float
-    solution: Solution
-    remark: str = ""  # for the user, to follow the classes' names
-
-
-class KernelClassifier(ClassifierMixin, KernelEstimator, metaclass=ABCMeta):
+class KernelClassifier(Classifier, KernelEstimator, metaclass=ABCMeta):
     _rules: ClassVar = KernelEstimator._rules | {
         "probability": rules.either(rules.BOOLEAN, rules.one_of("deprecated")),
         "class_weight": rules.CLASS_WEIGHT,
@@ -57,13 +56,7 @@ class KernelClassifier(ClassifierMixin, KernelEstimator, metaclass=ABCMeta):
     random_state: Any
 
     @abstractmethod
-    def _separate(
-        self, solver: DualSolver, rows: Ints, n_first: int, weights: Floats, guess: Floats | None
-    ) -> Boundary:
-        """Fit the first `n_first` of `rows` against the others."""
-
-    def _separate_small(self, pairs: Pairs, gram: Gram, weights: Floats, team: Team) -> None:
-        """Fit the small pairs in bulk, where the formulation has a way to."""
+    def _price(self) -> Price: ...
 
     def _check_feasible(self, totals: Floats) -> None:
         """Refuse what the classes' total weights alone rule out."""
@@ -87,121 +80,92 @@ class KernelClassifier(ClassifierMixin, KernelEstimator, metaclass=ABCMeta):
         self : object
         """
         with self._fitting(X, y, sample_weight) as team:
-            self._warn_of_deprecation()
-            # A user's kernel may be slow, so it is called only once the labels are known to do.
-            early = callable(self.kernel) and y is not None
-            matrix = None if early else read_kernel_input(self, X, team)
-            n_rows = len(y) if matrix is None else matrix.n_rows
-            classes, labels = inputs.read_labels(self, y, n_rows)
-            inputs.require_two_classes(classes)
-            row_weights = inputs.read_weights(sample_weight, n_rows)
-            totals = inputs.total_by(labels, row_weights)
-            self.class_weight_ = inputs.weigh_classes(self.class_weight, classes, totals)
-            weights = row_weights * self.class_weight_[labels]
-            row_weights[weights == 0] = 0
-            self._check_feasible(totals * self.class_weight_)
-            matrix = matrix or read_kernel_input(self, X, team)
-            if matrix.n_rows != n_rows:
-                raise ValueError(f"kernel(X, X) has {matrix.n_rows} rows, but y has {n_rows}.")
-
-            gram = build_gram(self, matrix, row_weights, team, movable=True)
-            previous = self._previous_coef(classes, labels)
-            self.classes_ = classes
-            pairs = Pairs(labels, gram.kept, len(classes))
-            self._weighted_classes = pairs.sizes > 0
-            if not (self._wants_probability() or team.on_round) and self.max_iter == -1:
-                self._separate_small(pairs, gram, weights, team)
-            found = self._fit_pairs(pairs, gram, weights, row_weights, previous, team)
-            self.n_iter_ = np.minimum(pairs.n_iter, 2**31 - 1).astype(np.int32)
-            solutions = [boundary.solution for boundary in found]
-            self._store(X, matrix, gram, *pairs.pack(), pairs.intercepts, solutions, team)
-            if remarks := [boundary.remark for boundary in found if boundary.remark]:
-                self.fit_status_ = 1
-                others = f" So it is for {len(remarks) - 1} more pairs." * (len(remarks) > 1)
-                warn(remarks[0] + others, ConvergenceWarning)
+            data = self._prepare(X, y, sample_weight, team)
+            self._publish(data, self._solve(data, self._last_state(data), team), team)
         return self
 
-    def _fit_pairs(
-        self,
-        pairs: Pairs,
-        gram: Gram,
-        weights: Floats,
-        row_weights: Floats,
-        previous: Callable[[int, int, Ints], Floats] | None,
-        team: Team,
-    ) -> list[Boundary]:
-        """Solve the pairs that are still open. Return those with something to tell the user."""
-        settings, folds = self._settings(), None
-        self._probA, self._probB = np.zeros((2, len(pairs.classes) * self._wants_probability()))
-        if self._wants_probability():
-            members = [pairs.members(c) for c in range(pairs.k)]
-            random = check_random_state(self.random_state)
-            folds = probability.assign_folds(members, len(weights), random)
+    def _prepare(self, X: Data, y: Data, sample_weight: Data, team: Team) -> LabelledSet:
+        self._warn_of_deprecation()
+        # A user's kernel may be slow, so it is called only once the labels are known to do.
+        matrix = None if callable(self.kernel) else read_kernel_input(self, X, team)
+        n_rows = count_rows(X) if matrix is None else matrix.n_rows
+        names, labels = inputs.read_labels(self, y, n_rows)
+        inputs.require_two_classes(names)
+        row_weights = inputs.read_weights(sample_weight, n_rows)
+        totals = inputs.total_by(labels, row_weights)
+        factors = inputs.weigh_classes(self.class_weight, names, totals)
+        self._check_feasible(totals := totals * factors)
+        if not totals.all():
+            row_weights[factors[labels] == 0] = 0
+        matrix = matrix or read_kernel_input(self, X, team)
+        K = build_kernel_matrix(self, matrix, row_weights, team)
+        classes, price = Classes(labels, K.kept, len(names)), self._price()
+        row_weights = row_weights[classes.rows]
+        weights = row_weights * factors.repeat(classes.sizes)
+        # Small pairs need most of K, as do a large nu and the folds behind probabilities.
+        limit = tuning.FLOAT64_ROWS if classes.k == 2 else tuning.STORED_PAIR_ROWS
+        if price.nu > 0.3 or self._wants_probability() or classes.typical_pair <= limit:
+            K = self._stored(K, classes.rows, price.C * weights.max(), team)
+        return LabelledSet(X, matrix, K, names, classes, factors, row_weights, weights, totals)
 
-        costs = np.square(pairs.n_rows * pairs.unsolved, dtype=np.float64)
-        queue = np.argsort(-costs, kind="stable")[: np.count_nonzero(costs)].tolist()
-        # Pairs are the coarsest work to share out, if no one of them dominates and each worker
-        # is left a useful cache. Otherwise the threads work together on one pair at a time.
-        n_workers = int(min(team.size, costs.sum() / (2 * costs.max() + 1e-9) + 1e-6))
-        n_workers = min(n_workers, settings.cache_bytes // (20 << 20))
-        if n_workers < 2 or team.on_round or costs.sum() < max(3e5, 2e4 * len(queue)):
-            n_workers = 1
-
-        def make_worker(own: Team) -> Callable[[int], Boundary | None]:
-            solver = DualSolver(gram, settings, own, 1 / n_workers)
-
-            def fit_pair(place: int) -> Boundary | None:
-                begin_problem(own, place, len(queue))
-                pair = queue[place]
-                i, j = pairs.classes[pair].tolist()
-                rows = np.concatenate((pairs.members(i), pairs.members(j)))
-                n_first, guess = int(pairs.sizes[i]), previous(i, j, rows) if previous else None
-                try:
-                    found = self._separate(solver, rows, n_first, weights[rows], guess)
-                except NoMargin as error:
-                    raise ValueError(self._about(i, j, str(error))) from None
-                pairs.record(pair, rows, found.coef, found.intercept, found.solution.n_iter)
-                if folds is not None:
-                    score = self._fold_scorer(solver, rows, n_first, weights[rows], found)
-                    self._probA[pair], self._probB[pair] = probability.calibrate(
-                        score, folds[rows], row_weights[rows], n_first
-                    )
-                if found.remark:
-                    return found._replace(remark=self._about(i, j, found.remark))
-                return None if found.solution.status == "optimal" else found
-
-            return fit_pair
-
-        return [found for found in spread(make_worker, range(len(queue)), n_workers, team) if found]
-
-    def _about(self, i: int, j: int, remark: str) -> str:
-        first, second = self.classes_[[i, j]].tolist()
-        return f"Classes {first!r} and {second!r} {remark}"
-
-    def _fold_scorer(
-        self, solver: DualSolver, rows: Ints, n_first: int, weights: Floats, whole: Boundary
-    ) -> Callable[[Mask, Mask], Floats]:
-        def score(train: Mask, test: Mask) -> Floats:
-            n_train = int(train[:n_first].sum())
-            try:
-                found = self._separate(solver, rows[train], n_train, weights[train], None)
-            except NoMargin:
-                train, found = train | True, whole
-            single = found.solution.single
-            return solver.times(rows[test], rows[train], found.coef, single) + found.intercept
-
-        return score
-
-    def _previous_coef(
-        self, classes: Any, labels: Ints
-    ) -> Callable[[int, int, Ints], Floats] | None:
-        """For a warm start: the last fit's coefficients of some rows in the pair (i, j)."""
-        if not self._can_warm_start(len(labels)) or not np.array_equal(classes, self.classes_):
+    def _last_state(self, data: LabelledSet) -> Boundaries | None:
+        """For a warm start: the fitted coefficients of the same rows."""
+        n_rows = data.matrix.n_rows
+        if not (self._can_warm_start(n_rows) and np.array_equal(data.names, self.classes_)):
             return None
-        column = np.full(len(labels), -1)
-        column[self.support_] = np.arange(len(self.support_))
-        padded = np.pad(self._dual_coef_, ((0, 0), (0, 1)))
-        return lambda i, j, rows: padded[np.where(labels[rows] == i, j - 1, i), column[rows]]
+        coef = np.zeros((len(data.names) - 1, n_rows))
+        coef[:, self.support_] = self._dual_coef_
+        return Boundaries(data.classes, np.ascontiguousarray(coef[:, data.classes.rows]))
+
+    def _solve(self, data: LabelledSet, start: Boundaries | None, team: Team) -> Boundaries:
+        self._check_feasible(data.totals)
+        folds = None
+        if self._wants_probability():
+            random = check_random_state(self.random_state)
+            folds = probability.assign_folds(data.classes.sizes, random)
+        problem = data.K, data.classes, data.weights, self._price()
+        try:
+            return solve_one_vs_one(*problem, start, self._options(), team, folds)
+        except PairError as error:
+            raise ValueError(_about(data, error.pair, str(error))) from None
+
+    def _publish(self, data: LabelledSet, found: Boundaries, team: Team) -> None:
+        classes, large = data.classes, found.large
+        self.classes_, self.class_weight_ = data.names, data.class_weight
+        self._weighted_classes = classes.sizes > 0
+        self.n_iter_ = np.minimum(found.n_iter, 2**31 - 1).astype(np.int32)
+        self._probA = self._probB = np.zeros(0)
+        if found.held_out is not None:
+            sigmoids = fit_sigmoids(found.held_out, data.sample_weight, classes.starts, team)
+            self._probA, self._probB = sigmoids
+        used = found.coef.any(axis=0).nonzero()[0]
+        ends = used.searchsorted(classes.starts)
+        fitted = Fitted(
+            *(classes.rows[used], ends[1:] - ends[:-1], found.coef.take(used, axis=1)),
+            *(found.intercepts.copy(), float(found.gaps.max())),
+            {found.small_status, *(boundary.state.status for boundary in large.values())},
+            found.methods,
+            {
+                p: b.state.weights / b.margin
+                for p, b in large.items()
+                if b.state.weights is not None
+            },
+        )
+        self._store(data.X, data.matrix, data.K, fitted)
+        if nu := self._price().nu:
+            self._record_nu(data, nu, {p: b.nu for p, b in sorted(large.items()) if b.nu > nu})
+
+    def _record_nu(self, data: LabelledSet, nu: float, raised: dict[int, float]) -> None:
+        self.nu_ = float(max(raised.values(), default=nu))
+        if raised:
+            self.fit_status_, pair = 1, max(raised, key=raised.__getitem__)
+            remark = (
+                f"overlap too much for nu={nu}, which is too small to leave any margin between "
+                f"them, so they were fitted with nu={self.nu_:.3g}. Raise nu, or use a more "
+                "flexible kernel."
+            )
+            others = f" It was raised for {len(raised) - 1} more pairs." * (len(raised) > 1)
+            warn(_about(data, pair, remark) + others, ConvergenceWarning)
 
     @lazy_on_dask
     def decision_function(self, X: Data) -> Floats:
@@ -222,7 +186,7 @@ class KernelClassifier(ClassifierMixin, KernelEstimator, metaclass=ABCMeta):
             return self._decide(X, lambda values: -values[:, 0])
         if self.decision_function_shape == "ovo":
             return self._decide(X, lambda values: values)
-        return self._decide(X, lambda values: tally(np.ascontiguousarray(values), k, True))
+        return self._decide(X, lambda values: tally(values, k, True))
 
     @lazy_on_dask
     def predict(self, X: Data) -> Any:
@@ -238,14 +202,9 @@ class KernelClassifier(ClassifierMixin, KernelEstimator, metaclass=ABCMeta):
         """
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
-        k = len(self.classes_)
-
-        def winners(values: Floats) -> Ints:
-            if k == 2:
-                return (values[:, 0] <= 0).astype(np.intp)
-            return tally(np.ascontiguousarray(values), k, self.break_ties).argmax(axis=1)
-
-        return self.classes_.take(self._decide(X, winners, k == 2 or not self.break_ties))
+        if self.break_ties and (k := len(self.classes_)) > 2:
+            return self.classes_.take(self._decide(X, lambda v: tally(v, k, True).argmax(axis=1)))
+        return self.classes_.take(self._decide(X))
 
     def _wants_probability(self) -> bool:
         return self.probability != "deprecated" and bool(self.probability)
@@ -304,6 +263,11 @@ class KernelClassifier(ClassifierMixin, KernelEstimator, metaclass=ABCMeta):
     def probB_(self) -> Floats:
         """The offset of each pair's Platt sigmoid. Deprecated in scikit-learn."""
         return _deprecated_attribute("probB_", self._probB)
+
+
+def _about(data: LabelledSet, pair: int, remark: str) -> str:
+    first, second = data.names[data.classes.pairs[pair]].tolist()
+    return f"Classes {first!r} and {second!r} {remark}"
 
 
 def _deprecated_attribute(name: str, value: Floats) -> Floats:

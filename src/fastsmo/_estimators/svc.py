@@ -3,28 +3,21 @@
 import math
 from typing import Any, ClassVar
 
-import numpy as np
+import sklearn.svm
 
 from fastsmo._estimators import inputs
 from fastsmo._estimators import parameters as rules
 from fastsmo._estimators.base import public
 from fastsmo._estimators.docstrings import with_shared_entries
-from fastsmo._estimators.kernel_classifiers import Boundary, KernelClassifier, NoMargin
-from fastsmo._kernels.matrix import Gram
-from fastsmo._parallel.team import Team
+from fastsmo._estimators.kernel_classifiers import KernelClassifier
 from fastsmo._problems import duals
-from fastsmo._problems.one_vs_one import Pairs
-from fastsmo._solvers.dual.driver import DualSolver
-from fastsmo._solvers.dual.problem import Unbounded
-from fastsmo._types import Floats, Ints
-
-# Shares of the largest feasible nu, tried in turn when the given one leaves no margin.
-RAISED_NU = (1, 7 / 8, 3 / 4, 5 / 8, 1 / 2, 3 / 8, 1 / 4, 1 / 8, 1 / 16, 1 / 64)
+from fastsmo._problems.two_classes import Price
+from fastsmo._types import Floats
 
 
 @public
 @with_shared_entries
-class SVC(KernelClassifier):
+class SVC(KernelClassifier, sklearn.svm.SVC):
     """C-support vector classification, one class against another for every pair.
 
     Parameters
@@ -90,26 +83,13 @@ class SVC(KernelClassifier):
         self.n_jobs = n_jobs
         self.warm_start = warm_start
 
-    def _separate(
-        self, solver: DualSolver, rows: Ints, n_first: int, weights: Floats, guess: Floats | None
-    ) -> Boundary:
-        try:
-            solution = solver.solve(duals.c_svc(rows, n_first, float(self.C) * weights), guess)
-        except Unbounded:
-            raise NoMargin(
-                "are not separable with this kernel by any margin that float64 can resolve, so "
-                "C=inf has no solution. Use a finite C."
-            ) from None
-        return Boundary(solution.coef, duals.intercept(solution), solution)
-
-    def _separate_small(self, pairs: Pairs, gram: Gram, weights: Floats, team: Team) -> None:
-        if math.isfinite(self.C):
-            pairs.solve_small(gram, float(self.C) * weights, self.tol, team)
+    def _price(self) -> Price:
+        return Price(C=float(self.C))
 
 
 @public
 @with_shared_entries
-class NuSVC(KernelClassifier):
+class NuSVC(KernelClassifier, sklearn.svm.NuSVC):
     """Nu-support vector classification, one class against another for every pair.
 
     Parameters
@@ -126,6 +106,8 @@ class NuSVC(KernelClassifier):
     ----------
     classes_ : ndarray of shape (n_classes,)
     class_weight_ : ndarray of shape (n_classes,)
+    nu_ : float
+        The largest nu that any pair was fitted with: `nu`, unless that left no margin.
     {kernel_attributes}
 
     Examples
@@ -187,50 +169,10 @@ class NuSVC(KernelClassifier):
                 f"{math.floor(limit * 10**digits * (1 + 1e-13)) / 10**digits:g}."
             )
 
-    def _separate(
-        self, solver: DualSolver, rows: Ints, n_first: int, weights: Floats, guess: Floats | None
-    ) -> Boundary:
-        if found := self._with_nu(self.nu, solver, rows, n_first, weights, guess):
-            return found[0]
-        # Come down from the largest nu while the margin stays comfortably wide.
-        limit = duals.largest_nu(weights[:n_first].sum(), weights[n_first:].sum())
-        best = None
-        for nu in (share * limit for share in RAISED_NU if share * limit > self.nu):
-            if not (found := self._with_nu(nu, solver, rows, n_first, weights, None)):
-                break
-            best = found[0]._replace(
-                remark=f"overlap too much for nu={self.nu}, which is too small to leave any margin "
-                f"between them, so they were fitted with nu={nu:.3g}. Raise nu, or use a more "
-                "flexible kernel."
-            )
-            if found[1] < 0.01 * solver.gram.typical_value * weights.max():
-                break
-        if best:
-            return best
-        raise NoMargin(
-            f"overlap so much with this kernel that nu={self.nu} is too small to leave any margin "
-            f"between them, and so is the largest feasible nu, {limit:.3g}."
-        )
+    def _price(self) -> Price:
+        return Price(nu=float(self.nu))
 
-    def _with_nu(
-        self,
-        nu: float,
-        solver: DualSolver,
-        rows: Ints,
-        n_first: int,
-        weights: Floats,
-        guess: Floats | None,
-    ) -> tuple[Boundary, float] | None:
-        """The boundary and its margin, unless that is too narrow to be told from none."""
-        problem = duals.nu_svc(rows, n_first, weights, nu)
-        if guess is not None and guess.any():  # undo the last fit's division by its margin
-            guess = guess * (np.abs(problem.start).sum() / np.abs(guess).sum())
-        solution = solver.solve(problem, guess)
-        margin, error = duals.margin(solution.levels), max(solution.gap, solution.noise)
-        if solution.status in ("max_iter", "halted"):
-            margin = max(abs(margin), error) or 1.0
-        elif not margin * max(self.tol, 1e-3) > error:
-            return None
-        return Boundary(
-            solution.coef / margin, duals.intercept(solution) / margin, solution
-        ), margin
+    def _migrate(self, state: dict[str, Any], version: int) -> None:
+        super()._migrate(state, version)
+        if version < 2 and "intercept_" in state:  # a fit that raised nu did not say how far
+            state["nu_"] = math.nan if state["fit_status_"] else float(state["nu"])

@@ -1,54 +1,69 @@
 """The kernel models with a single output: SVR, NuSVR and OneClassSVM."""
 
 from abc import ABCMeta, abstractmethod
-from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import OutlierMixin, RegressorMixin
+import sklearn.svm
 from sklearn.exceptions import ConvergenceWarning
 
+from fastsmo import _tuning as tuning
 from fastsmo._data.matrix import Matrix
 from fastsmo._estimators import inputs
 from fastsmo._estimators import parameters as rules
 from fastsmo._estimators.base import lazy_on_dask, public
 from fastsmo._estimators.callbacks import with_callbacks
 from fastsmo._estimators.docstrings import with_shared_entries
-from fastsmo._estimators.kernel_base import KernelEstimator
-from fastsmo._estimators.kernel_data import build_gram, read_kernel_input
+from fastsmo._estimators.kernel_base import Fitted, KernelEstimator
+from fastsmo._estimators.kernel_data import build_kernel_matrix, read_kernel_input
+from fastsmo._estimators.scoring import Regressor
+from fastsmo._kernels.matrix import KernelMatrix
+from fastsmo._parallel.team import Team
 from fastsmo._problems import duals
-from fastsmo._solvers.dual.driver import DualSolver
-from fastsmo._solvers.dual.problem import Dual, Solution, Unbounded
-from fastsmo._solvers.dual.workspace import Settings
+from fastsmo._problems.regression import Tube, regress
+from fastsmo._solvers.dual.driver import solve_dual
+from fastsmo._solvers.dual.problem import DualState, Unbounded
 from fastsmo._types import Data, Floats, Ints
 from fastsmo._warn import warn
 
 
+class WeightedSet(NamedTuple):
+    """A validated training set, which serves any C, epsilon or nu."""
+
+    X: Data  # as it was given
+    matrix: Matrix
+    K: KernelMatrix
+    rows: Ints  # that have weight
+    weights: Floats  # theirs,
+    y: Floats  # and their targets, if there are any
+
+
 class SingleOutput(KernelEstimator):
-    def _solve(self, solver: DualSolver, problem: Dual) -> Solution:
-        n_rows, guess = solver.gram.matrix.n_rows, None
-        if self._can_warm_start(n_rows):
-            guess = inputs.total_by(self.support_, self._dual_coef_[0], n_rows)[problem.rows]
-        return solver.solve(problem, guess)
+    def _last_state(self, data: WeightedSet) -> DualState | None:
+        """For a warm start: the fitted coefficients of the same rows."""
+        if not self._can_warm_start(n_rows := data.matrix.n_rows):
+            return None
+        return DualState(inputs.total_by(self.support_, self._dual_coef_[0], n_rows)[data.rows])
 
-    def _store_solution(
-        self, X: Data, matrix: Matrix, solver: DualSolver, solution: Solution, offset: float
-    ) -> None:
-        used = solution.coef.nonzero()[0]
-        self.n_iter_ = solution.n_iter
-        model = solver.gram.kept[used], np.array([len(used)]), solution.coef[None, used]
-        intercept = np.array([duals.intercept(solution) + offset])
-        self._store(X, matrix, solver.gram, *model, intercept, [solution], solver.team)
+    def _publish(self, data: WeightedSet, state: DualState, team: Team) -> None:
+        used = state.coef.nonzero()[0]
+        self.n_iter_ = state.n_iter
+        fitted = Fitted(
+            *(data.rows[used], np.array([len(used)]), state.coef[None, used]),
+            *(np.array([duals.intercept(state)]), state.gap, {state.status}, state.methods),
+            {} if state.weights is None else {0: state.weights},
+        )
+        self._store(data.X, data.matrix, data.K, fitted)
 
-    def _values(self, X: Data, signs_only: bool = False) -> Floats:
-        return self._decide(X, lambda values: values[:, 0], signs_only)
+    def _values(self, X: Data) -> Floats:
+        return self._decide(X, lambda values: values[:, 0])
 
 
-class KernelRegressor(RegressorMixin, SingleOutput, metaclass=ABCMeta):
+class KernelRegressor(Regressor, SingleOutput, metaclass=ABCMeta):
     C: float
 
     @abstractmethod
-    def _regress(self, solver: DualSolver, y: Floats, bounds: Floats) -> Solution: ...
+    def _tube(self) -> Tube: ...
 
     @with_callbacks
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
@@ -67,30 +82,29 @@ class KernelRegressor(RegressorMixin, SingleOutput, metaclass=ABCMeta):
         self : object
         """
         with self._fitting(X, y, sample_weight) as team:
-            matrix = read_kernel_input(self, X, team)
-            n_rows = len(y) if callable(self.kernel) and y is not None else matrix.n_rows
-            targets = inputs.read_targets(self, y, n_rows)
-            weights = inputs.read_weights(sample_weight, n_rows)[: matrix.n_rows]
-            if matrix.n_rows != n_rows:
-                mismatch = f"kernel(X, X) has {matrix.n_rows} rows, but y has {n_rows}."
-                if matrix.n_rows > n_rows or np.shape(X)[:1] != (n_rows,):
-                    raise ValueError(mismatch)
-                warn(mismatch)  # scikit-learn's tests expect the error only from `predict`
-            gram = build_gram(self, matrix, weights, team, movable=True)
-            targets = targets[gram.kept]
-            offset = float(np.partition(targets, len(targets) // 2)[len(targets) // 2])
-            bounds = float(self.C) * weights[gram.kept]
-            solver = DualSolver(gram, self._settings(), team)
-            try:
-                solution = self._regress(solver, targets - offset, bounds)
-            except Unbounded:
-                raise ValueError(
-                    "No function of this kernel stays within epsilon of every target (the data "
-                    "are not separable from the tube's outside), so C=inf has no solution. Use "
-                    "a finite C or a larger epsilon."
-                ) from None
-            self._store_solution(X, matrix, solver, solution, offset)
+            data = self._prepare(X, y, sample_weight, team)
+            self._publish(data, self._solve(data, self._last_state(data), team), team)
         return self
+
+    def _prepare(self, X: Data, y: Data, sample_weight: Data, team: Team) -> WeightedSet:
+        matrix = read_kernel_input(self, X, team)
+        targets = inputs.read_targets(self, y, matrix.n_rows)
+        weights = inputs.read_weights(sample_weight, matrix.n_rows)
+        K = build_kernel_matrix(self, matrix, weights, team)
+        K = self._stored(K, K.kept, self.C * weights.max(), team)  # most rows will be needed
+        return WeightedSet(X, matrix, K, K.kept, weights[K.kept], targets[K.kept])
+
+    def _solve(self, data: WeightedSet, start: DualState | None, team: Team) -> DualState:
+        bounds = float(self.C) * data.weights
+        try:
+            with data.K.on(team) as K:
+                return regress(K, data.rows, data.y, bounds, self._tube(), start, self._options())
+        except Unbounded:
+            raise ValueError(
+                "No function of this kernel stays within epsilon of every target (the data "
+                "are not separable from the tube's outside), so C=inf has no solution. Use "
+                "a finite C or a larger epsilon."
+            ) from None
 
     @lazy_on_dask
     def predict(self, X: Data) -> Floats:
@@ -109,7 +123,7 @@ class KernelRegressor(RegressorMixin, SingleOutput, metaclass=ABCMeta):
 
 @public
 @with_shared_entries
-class SVR(KernelRegressor):
+class SVR(KernelRegressor, sklearn.svm.SVR):
     """Epsilon-support vector regression.
 
     Parameters
@@ -168,13 +182,13 @@ class SVR(KernelRegressor):
         self.n_jobs = n_jobs
         self.warm_start = warm_start
 
-    def _regress(self, solver: DualSolver, y: Floats, bounds: Floats) -> Solution:
-        return self._solve(solver, duals.svr(solver.gram.kept, y, bounds, self.epsilon))
+    def _tube(self) -> Tube:
+        return Tube(epsilon=float(self.epsilon))
 
 
 @public
 @with_shared_entries
-class NuSVR(KernelRegressor):
+class NuSVR(KernelRegressor, sklearn.svm.NuSVR):
     """Nu-support vector regression, which finds the width of the tube itself.
 
     Parameters
@@ -233,20 +247,13 @@ class NuSVR(KernelRegressor):
         self.n_jobs = n_jobs
         self.warm_start = warm_start
 
-    def _regress(self, solver: DualSolver, y: Floats, bounds: Floats) -> Solution:
-        rows = solver.gram.kept
-        # With a huge C the tube may have no width. The two parts of each coefficient would then
-        # be huge and cancel, so that case is solved as what it is: SVR with epsilon = 0.
-        if bounds.max() * solver.gram.typical_value > 1e8 * np.ptp(y):
-            solution = self._solve(solver, duals.svr(rows, y, bounds, 0.0))
-            if solution.status == "optimal" and abs(solution.coef).sum() <= self.nu * bounds.sum():
-                return solution
-        return self._solve(solver, duals.nu_svr(rows, y, bounds, self.nu))
+    def _tube(self) -> Tube:
+        return Tube(nu=float(self.nu))
 
 
 @public
 @with_shared_entries
-class OneClassSVM(OutlierMixin, SingleOutput):
+class OneClassSVM(SingleOutput, sklearn.svm.OneClassSVM):
     """Outlier detection: a boundary around most of the training rows.
 
     Parameters
@@ -317,31 +324,42 @@ class OneClassSVM(OutlierMixin, SingleOutput):
         self : object
         """
         with self._fitting(X, y, sample_weight) as team:
-            matrix = read_kernel_input(self, X, team)
-            weights = inputs.read_weights(sample_weight, matrix.n_rows)
-            gram = build_gram(self, matrix, weights, team, movable=False)
-            solver = DualSolver(gram, self._settings(), team)
-            solution = self._solve(solver, duals.one_class(gram.kept, weights[gram.kept], self.nu))
-            # Rows exactly on the boundary go inside it, rather than where rounding puts them.
-            gap = max(solution.gap, 0.0)
-            lean = min(min(gap, 1e-9 * solution.scale) + 16 * solution.noise, self.tol - gap)
-            self._store_solution(X, matrix, solver, solution, max(lean, 0.0))
-            blur = 100 * max(gap * min(1, 1e-3 / self.tol), solution.noise)
-            if solution.status in ("optimal", "imprecise") and abs(solution.levels[0]) <= blur:
-                self.fit_status_ = 1
-                warn(
-                    f"With this kernel the rows surround the origin, and nu={self.nu} is too small "
-                    "to leave any margin from it, so the scores mean nothing. Raise nu, or use "
-                    "the RBF kernel.",
-                    ConvergenceWarning,
-                )
-            self.offset_ = -self.intercept_
+            data = self._prepare(X, y, sample_weight, team)
+            self._publish(data, self._solve(data, self._last_state(data), team), team)
         return self
 
-    def _settings(self) -> Settings:
-        """A tight `tol` leaves room to lean the boundary outward."""
-        settings = super()._settings()
-        return replace(settings, tol=settings.tol / 2) if settings.tol < 1e-9 else settings
+    def _prepare(self, X: Data, y: Data, sample_weight: Data, team: Team) -> WeightedSet:
+        matrix = read_kernel_input(self, X, team)
+        weights = inputs.read_weights(sample_weight, matrix.n_rows)
+        K = build_kernel_matrix(self, matrix, weights, team, sums_to_zero=False)
+        if self.nu > 0.3 or len(K.kept) <= tuning.FLOAT64_ROWS:  # most rows will be needed
+            K = self._stored(K, K.kept, weights.max(), team)
+        return WeightedSet(X, matrix, K, K.kept, weights[K.kept], np.empty(0))
+
+    def _solve(self, data: WeightedSet, start: DualState | None, team: Team) -> DualState:
+        problem = duals.one_class(data.rows, data.weights, self.nu, data.K.typical_value)
+        options = self._options()
+        if options.tol < 1e-9:  # leave room to lean the boundary outward
+            options = options._replace(tol=options.tol / 2)
+        with data.K.on(team) as K:
+            return solve_dual(K, problem, start, options)
+
+    def _publish(self, data: WeightedSet, state: DualState, team: Team) -> None:
+        # Rows exactly on the boundary go inside it, rather than where rounding puts them.
+        gap, level = state.gap, state.levels[0]
+        lean = min(min(gap, 1e-9 * state.scale) + 16 * state.noise, (self.tol - gap) / 2)
+        lean = max(lean, 0.0)
+        super()._publish(data, state._replace(levels=[level + lean], gap=gap + lean), team)
+        self.offset_ = -self.intercept_
+        blur = 100 * max(gap * min(1, 1e-3 / self.tol), state.noise)
+        if state.status == "optimal" and abs(level) <= blur:
+            self.fit_status_ = 1
+            warn(
+                f"With this kernel the rows surround the origin, and nu={self.nu} is too small "
+                "to leave any margin from it, so the scores mean nothing. Raise nu, or use "
+                "the RBF kernel.",
+                ConvergenceWarning,
+            )
 
     @lazy_on_dask
     def decision_function(self, X: Data) -> Floats:
@@ -383,4 +401,4 @@ class OneClassSVM(OutlierMixin, SingleOutput):
         -------
         labels : ndarray of shape (n_samples,)
         """
-        return np.where(self._values(X, signs_only=True) > 0, 1, -1).astype(np.intp)
+        return (1 - 2 * self._decide(X)).astype(np.intp, copy=False)

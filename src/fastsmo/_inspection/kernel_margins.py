@@ -42,10 +42,9 @@ def kernel_report(model: Any, sample: Sample, tol: float) -> MarginReport:
 
 
 def pair_scorer(model: Any) -> Any:
-    """A shallow copy whose `decision_function` gives each pair's value, in full precision."""
+    """A shallow copy whose `decision_function` gives each pair's value."""
     scorer = copy.copy(model)
     scorer.decision_function_shape = "ovo"
-    scorer._precision = ()  # no row qualifies for float32
     return scorer
 
 

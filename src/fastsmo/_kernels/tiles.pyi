@@ -1,23 +1,15 @@
-from fastsmo._kernels.functions import KernelFunction, PlacedRows
+from fastsmo._kernels.functions import Kernel, KernelRows
+from fastsmo._kernels.values import Values
 from fastsmo._parallel.team import Team
 from fastsmo._types import Floats, Ints
 
-KINDS: tuple[str, ...]
+PRODUCTS: tuple[str, ...]
+LINKS: tuple[str, ...]
+DENSE_TERMS: int
+FAR_NORM: int
 
-class Tiles:
-    team: Team
-    width: int
-    single: bool
+class Tiles(Values):
     def __init__(
-        self,
-        function: KernelFunction,
-        sources: PlacedRows,
-        targets: PlacedRows,
-        single: bool,
-        team: Team,
+        self, kernel: Kernel, sources: KernelRows, targets: KernelRows, single: bool, team: Team
     ) -> None: ...
-    def times(self, target_ids: Ints, source_ids: Ints, weights: Floats) -> Floats: ...
-    def block(self, source_ids: Ints, target_ids: Ints) -> Floats: ...
-    def expand(
-        self, target_ids: Ints, weights: Floats | tuple[Ints, Ints, Floats], n_outputs: int
-    ) -> Floats: ...
+    def square(self, ids: Ints, out: Floats, has_products: bool = False) -> None: ...

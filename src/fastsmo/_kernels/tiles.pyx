@@ -1,154 +1,159 @@
 """Blocks of a kernel matrix, computed on a team of threads and used while still in cache."""
 cimport cython
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t
 
 import numpy as np
 
-from fastsmo._simd.dispatch cimport table_for
-from fastsmo._simd.table cimport PRECOMPUTED, Kernel, KernelKind, Panel, Sink, Sources, Table
-from fastsmo._parallel.scratch cimport Scratch, address, round_up
-from fastsmo._parallel.team cimport Team
 from fastsmo._data.matrix cimport Matrix
+from fastsmo._kernels.values cimport Targets, Terms, Values, checked_doubles, checked_ids
+from fastsmo._parallel.scratch cimport Scratch, address, round_up
+from fastsmo._parallel.team cimport Job, Team
+from fastsmo._simd.dispatch cimport table_for
+from fastsmo._simd.table cimport DEPTH, FAR, Link, Panel, Product, Sink, Sources, Table
 
-KINDS = ("linear", "poly", "rbf", "sigmoid", "precomputed")
+from fastsmo import _tuning as tuning
+
+PRODUCTS = ("dot", "minimum", "harmonic")
+LINKS = ("identity", "power", "exponential", "tanh", "cosine", "tanimoto")
+DENSE_TERMS, FAR_NORM = DEPTH, FAR
+cdef double MIRROR_CYCLES = tuning.MIRROR_CYCLES
 
 cdef enum:
     MAX_SOURCES = 8192           # converted at a time,
     MAX_SOURCE_VALUES = 1048576  # and their values, unless rows are very long
-    MIRROR_CYCLES = 4            # a value that takes longer is quicker to copy
+
+
+cdef Kernel kernel_of(kernel) except *:
+    cdef const double* center = NULL
+    if kernel.center is not None:
+        center = checked_doubles(kernel.center, len(kernel.center))
+    return Kernel(<Product><int>PRODUCTS.index(kernel.product), <Link><int>LINKS.index(kernel.link),
+                  kernel.degree, kernel.coef0, kernel.gamma, kernel.scale, center)
+
+
+cdef Side side_of(rows) except *:
+    cdef Matrix matrix = rows.matrix
+    return Side(matrix.rows, checked_doubles(rows.norms, matrix.n_rows))
+
+
+cdef double cycles_per_value(rows, int64_t width) except -1:
+    return (rows.cycles + 6) * 4.0 / width
 
 
 @cython.final
-cdef class Tiles:
-    """K(sources, targets) for a `KernelFunction` and two `PlacedRows`, in one precision."""
+cdef class Tiles(Values):
+    """K(sources, targets) for a `Kernel` and two `KernelRows`."""
+    cdef Kernel kernel
+    cdef Side source_side, target_side
+    cdef Sources sources
+    cdef Panel* seats            # a panel's worth of space for each thread
+    cdef Scratch scratch
+    cdef object owners
 
-    def __init__(self, function, sources, targets, bint single, Team team not None):
+    # The job in hand.
+    cdef Targets targets
+    cdef Sink sink
+    cdef int64_t chunk_panels
+    cdef bint is_triangle        # each panel takes the sources up to its own last row
+
+    def __init__(self, kernel, sources, targets, bint single, Team team not None):
         cdef Matrix left = sources.matrix, right = targets.matrix
-        if left.n_columns != right.n_columns or left.is_sparse != right.is_sparse:
+        if (left.n_columns != right.n_columns or left.is_sparse != right.is_sparse
+                or not (left.is_sparse or len(kernel.center) == left.n_columns)):
             raise ValueError("The two sides of a kernel must have the same columns and layout.")
         self.table, self.team, self.single = table_for(single), team, single
-        self.width = self.table.width
-        self.scratch = Scratch()
-        self.owners = function, sources, targets
-        self.kernel.kind = <KernelKind><int>KINDS.index(function.kind)
-        self.kernel.degree, self.kernel.coef0 = function.degree, function.coef0
-        self.kernel.scale = function.scale
-        self.source_side.rows, self.target_side.rows = left.rows, right.rows
-        self.sources.side = &self.source_side
-        self.seats = <Panel*>self.scratch.take(team.size * sizeof(Panel), True)
-        self.value_cycles = 2
-        if self.kernel.kind == PRECOMPUTED:
-            self.target_side.rows.n_rows = right.n_columns  # targets are the matrix's columns
-            return
+        self.width, self.n_sources, self.n_targets = self.table.width, left.n_rows, right.n_rows
+        self.owners, self.scratch = (kernel, sources, targets), Scratch()
+        self.kernel, self.value_cycles = kernel_of(kernel), cycles_per_value(sources, self.width)
+        self.source_side, self.target_side = side_of(sources), side_of(targets)
 
-        self.source_side.half_norms = <double*>doubles(sources.half_norms, left.n_rows)
-        self.target_side.half_norms = <double*>doubles(targets.half_norms, right.n_rows)
-        if not left.is_sparse:
-            self.kernel.center = <double*>doubles(function.center, left.n_columns)
-        cdef int64_t real_bytes = self.table.real_bytes
-        cdef int64_t capacity = min(left.longest_row * left.n_rows,
-                                    max(MAX_SOURCE_VALUES, 256 * left.longest_row))
-        self.sources.capacity = capacity
-        self.sources.values = self.scratch.take(capacity * real_bytes)
-        self.sources.starts = <int64_t*>self.scratch.take(8 * (MAX_SOURCES + 1))
-        cdef double terms = left.n_columns / 2
-        # Finding the zeros of dense rows pays only over several panels.
-        if left.is_sparse or (function.density < 0.4 and right.n_rows > self.width):
+        cdef int64_t capacity = min(left.longest_row * 2 * (left.n_rows + 2 * self.width),
+                                    max(MAX_SOURCE_VALUES, 120 * left.longest_row))
+        self.sources.side, self.sources.capacity = &self.source_side, capacity
+        self.sources.values = self.scratch.take(capacity * self.table.real_bytes)
+        self.seats = <Panel*>self.scratch.take(team.size * sizeof(Panel) + 8 * (MAX_SOURCES + 1))
+        self.sources.starts = <int64_t*>(self.seats + team.size)
+        if sources.skips_zeros:
             self.sources.columns = <int32_t*>self.scratch.take(capacity * 4)
-            terms = (left.n_values / max(left.n_rows, 1)) * function.density
-        self.value_cycles = (terms + 6) * 4 / self.width
 
         cdef int64_t seat, lines = right.n_columns
         # Where a panel's rows use most of the columns, it is quicker to give every one a line.
         cdef bint slotted = right.is_sparse and (
-            lines * right.n_rows > right.n_values * min(self.width, right.n_rows))
+            <double>lines * right.n_rows > right.n_values * min(self.width, right.n_rows))
         if slotted:
             lines = 1 + min(lines, right.n_values, self.width * right.longest_row)
-        self.panel_bytes = (1 + lines) * self.width * real_bytes
+        cdef int64_t n_bytes = (1 + lines) * self.width * self.table.real_bytes
+        self.panel_bytes = 0 if right.is_sparse else n_bytes
         for seat in range(team.size):
-            self.seats[seat].values = self.scratch.take(self.panel_bytes)
+            self.seats[seat].values, self.seats[seat].slots = self.scratch.take(n_bytes), NULL
             if slotted:
                 self.seats[seat].slots = <int32_t*>self.scratch.take(4 * right.n_columns, True)
 
-    def times(self, target_ids, source_ids, weights):
-        """K[target_ids, source_ids] @ weights, summed in float64."""
-        cdef Targets targets = Targets(ids(target_ids, self.target_side.rows.n_rows),
-                                       len(target_ids), NULL)
-        cdef const int64_t* sources = ids(source_ids, self.source_side.rows.n_rows)
-        cdef int64_t count = len(source_ids)
-        cdef const double* factors = <const double*>doubles(weights, count)
-        out = np.zeros(round_up(targets.count, self.width))
-        cdef double* sums = <double*>address(out)
-        with nogil:
-            self.add(targets, sources, factors, count, sums)
-        return out[:targets.count]
-
-    def block(self, source_ids, target_ids):
-        """K[source_ids, target_ids] in working precision."""
-        cdef Targets targets = Targets(ids(target_ids, self.target_side.rows.n_rows),
-                                       len(target_ids), NULL)
-        cdef const int64_t* sources = ids(source_ids, self.source_side.rows.n_rows)
-        cdef int64_t s, count = len(source_ids), stride = round_up(targets.count, self.width)
-        out = np.empty((count, stride), np.float32 if self.single else np.float64)
+    def square(self, ids, out, bint has_products=False):
+        """Write K[ids, ids] into `out`, whose rows are padded to whole panels. It may be float32
+        whatever the working precision; or it may hold the rows' scaled products already."""
+        cdef Targets targets = Targets(checked_ids(ids, min(self.n_sources, self.n_targets)),
+                                       len(ids), NULL)
+        cdef bint single = out.dtype == np.float32
+        if (len(out) != targets.count or out.shape[1] < round_up(targets.count, self.width)
+                or single < self.single or (has_products and single != self.single)):
+            raise ValueError("out has the wrong shape or dtype.")
         cdef Scratch scratch = Scratch()
-        cdef void** rows = <void**>scratch.take(count * sizeof(void*))
+        cdef void** rows = <void**>scratch.take(targets.count * sizeof(void*))
         cdef char* start = <char*>address(out)
+        cdef int64_t s, stride = out.strides[0]
         with nogil:
-            for s in range(count):
-                rows[s] = start + s * stride * self.table.real_bytes
-            self.fill(targets, sources, count, rows)
-        return out[:, :targets.count]
+            for s in range(targets.count):
+                rows[s] = start + s * stride
+            if has_products:
+                self.apply_link(targets, rows)
+            else:
+                self.write_square(targets, rows, single)
 
-    def expand(self, target_ids, weights, int64_t n_outputs):
-        """K[target_ids, :] @ weights as (target, output), each kernel value computed once.
-
-        `weights` is a vector, or the (starts, outputs, values) of a CSR matrix.
-        """
-        cdef int64_t count = self.source_side.rows.n_rows
-        cdef Sink sink = sink_for(weights, count, n_outputs)
-        cdef Targets targets = Targets(ids(target_ids, self.target_side.rows.n_rows),
-                                       len(target_ids), NULL)
-        source_ids = np.arange(count, dtype=np.int64)
-        cdef const int64_t* sources = <const int64_t*>address(source_ids)
-        out = np.zeros((round_up(targets.count, self.width) // self.width, n_outputs, self.width))
-        sink.sums = <double*>address(out)
-        with nogil:
-            self.pour(targets, sources, count, sink, n_outputs)
-        return out.transpose(0, 2, 1).reshape(-1, n_outputs)[:targets.count]
-
-    cdef int pack(self, Targets* targets) except -1 nogil:
-        """Pack dense targets into their `panels`, for repeated use."""
-        self.targets = targets[0]
+    cdef int pack(self, Targets targets) except -1 nogil:
+        self.targets = targets
         return self.share_panels(pack_job, self.panel_bytes / 2)
 
-    cdef int add(self, Targets targets, const int64_t* ids, const double* weights,
-                 int64_t count, double* sums) except -1 nogil:
-        """sums += K[targets, ids] @ weights; `sums` is padded to whole panels."""
-        return self.pour(targets, ids, count, Sink(NULL, 0, sums, weights, NULL, NULL), 1)
+    cdef int add(self, Targets targets, Terms terms, double* positive,
+                 double* negative) except -1 nogil:
+        return self.evaluate(targets, terms.ids, terms.count,
+                             Sink(NULL, False, 0, terms.weights, terms.split, positive, negative))
 
     cdef int fill(self, Targets targets, const int64_t* ids, int64_t count,
                   void** rows) except -1 nogil:
-        """rows[s] = K[ids[s], targets]; each row is padded to whole panels."""
-        return self.pour(targets, ids, count, Sink(rows, 0, NULL, NULL, NULL, NULL), 0)
+        return self.evaluate(targets, ids, count, Sink(rows, self.single, 0, NULL, 0, NULL, NULL))
 
     cdef int fill_square(self, Targets targets, void** rows) except -1 nogil:
-        """`fill` with the targets as sources. Dear values are computed on one side of the
-        diagonal, and are the same to the last bit on the other."""
-        if self.value_cycles < MIRROR_CYCLES:
-            return self.fill(targets, targets.ids, targets.count, rows)
-        self.is_triangle = True
+        return self.write_square(targets, rows, self.single)
+
+    cdef int write_square(self, Targets targets, void** rows, bint single) except -1 nogil:
+        """Dear values are computed on one side of the diagonal, and copied to the other, where
+        they would be the same to the last bit."""
+        self.is_triangle = self.value_cycles >= MIRROR_CYCLES
         try:
-            self.fill(targets, targets.ids, targets.count, rows)
+            self.evaluate(targets, targets.ids, targets.count,
+                          Sink(rows, single, 0, NULL, 0, NULL, NULL))
+            if self.is_triangle:
+                self.sink.rows = rows
+                self.team.run(mirror_job, <void*>self, round_up(targets.count, self.width)
+                              // self.width, 1.0 * targets.count * targets.count)
         finally:
             self.is_triangle = False
-        self.sink.rows = rows
-        return self.team.run(mirror_job, <void*>self, round_up(targets.count, self.width)
-                             // self.width, 1.0 * targets.count * targets.count)
+        return 0
 
-    cdef int pour(self, Targets targets, const int64_t* ids, int64_t count, Sink sink,
-                  int64_t n_outputs) except -1 nogil:
+    cdef int apply_link(self, Targets targets, void** rows) except -1 nogil:
+        cdef Sources kept = self.sources
+        self.sources.ids, self.sources.count, self.sources.values = targets.ids, targets.count, NULL
+        self.targets, self.sink = targets, Sink(rows, self.single, 0, NULL, 0, NULL, NULL)
+        try:
+            return self.share_panels(evaluate_job, 2.0 * targets.count * self.width)
+        finally:
+            self.sources = kept
+
+    cdef int evaluate(self, Targets targets, const int64_t* ids, int64_t count,
+                      Sink sink) except -1 nogil:
         cdef int64_t first = 0
-        self.targets, self.n_outputs = targets, n_outputs
+        self.targets = targets
         while first < count:
             self.sources.ids = ids + first
             self.sources.count = min(<int64_t>MAX_SOURCES, count - first)
@@ -156,16 +161,14 @@ cdef class Tiles:
             self.sink = sink
             if sink.rows != NULL:
                 self.sink.rows += first
-            elif sink.starts != NULL:
-                self.sink.starts += first
             else:
                 self.sink.weights += first
+                self.sink.split -= first
             self.share_panels(evaluate_job, self.sources.count * self.width * self.value_cycles)
             first += self.sources.count
         return 0
 
-    cdef int share_panels(self, void (*job)(void*, int64_t, int64_t) noexcept nogil,
-                          double panel_cycles) except -1 nogil:
+    cdef int share_panels(self, Job job, double panel_cycles) except -1 nogil:
         cdef int64_t n_panels = round_up(self.targets.count, self.width) // self.width
         self.chunk_panels = 1 + <int64_t>(2e4 / (1 + panel_cycles))
         return self.team.run(job, <void*>self,
@@ -208,11 +211,11 @@ cdef void evaluate_job(void* tiles, int64_t chunk, int64_t seat) noexcept nogil:
             sources.count = min((<Tiles>tiles).sources.count, panel.ids + panel.count - sources.ids)
             if sources.count <= 0:
                 continue
-        if (<Tiles>tiles).targets.panels == NULL:
+        if sources.values == NULL:
+            table.pack_norms(&panel)
+        elif (<Tiles>tiles).targets.panels == NULL:
             table.pack_panel(kernel, &panel)
         sink.offset = index * table.width
-        if sink.rows == NULL:
-            sink.sums = (<Tiles>tiles).sink.sums + sink.offset * (<Tiles>tiles).n_outputs
         table.evaluate(kernel, &sources, &panel, &sink)
         table.release_panel(&panel)
 
@@ -222,7 +225,7 @@ cdef void mirror_job(void* tiles, int64_t chunk, int64_t seat) noexcept nogil:
     cdef void** rows = (<Tiles>tiles).sink.rows
     cdef int64_t s, t, width = (<Tiles>tiles).width, begin = chunk * width
     cdef int64_t left, end = min(begin + width, (<Tiles>tiles).targets.count)
-    cdef bint single = (<Tiles>tiles).single
+    cdef bint single = (<Tiles>tiles).sink.single
     for left in range(0, begin, 8):
         for s in range(begin, end):
             for t in range(left, left + 8):
@@ -230,32 +233,3 @@ cdef void mirror_job(void* tiles, int64_t chunk, int64_t seat) noexcept nogil:
                     (<float*>rows[s])[t] = (<float*>rows[t])[s]
                 else:
                     (<double*>rows[s])[t] = (<double*>rows[t])[s]
-
-
-cdef Sink sink_for(weights, int64_t n_sources, int64_t n_outputs) except *:
-    if n_outputs == 1:
-        return Sink(NULL, 0, NULL, <const double*>doubles(weights, n_sources), NULL, NULL)
-    starts, outputs, values = weights
-    cdef const int32_t[::1] columns = outputs
-    cdef int64_t k
-    for k in range(columns.shape[0]):
-        if not 0 <= columns[k] < n_outputs:
-            raise IndexError(f"Output {columns[k]} is out of range.")
-    if len(starts) != n_sources + 1:
-        raise ValueError("The coefficients do not match the support vectors.")
-    return Sink(NULL, 0, NULL, <const double*>doubles(values, columns.shape[0]),
-                ids(starts, columns.shape[0] + 1), <const int32_t*>address(outputs))
-
-
-cdef const int64_t* ids(const int64_t[::1] rows, int64_t limit) except? NULL:
-    cdef int64_t k
-    for k in range(rows.shape[0]):
-        if not 0 <= rows[k] < limit:
-            raise IndexError(f"Row {rows[k]} is out of range.")
-    return &rows[0] if rows.shape[0] else NULL
-
-
-cdef const void* doubles(const double[::1] values, int64_t count) except? NULL:
-    if values.shape[0] != count:
-        raise ValueError(f"Expected {count} values, got {values.shape[0]}.")
-    return &values[0] if count else NULL

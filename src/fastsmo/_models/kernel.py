@@ -1,169 +1,284 @@
-"""A fitted kernel model as a function: sums of kernel values with its support vectors."""
+"""A fitted kernel model as a function of new rows."""
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
+from fastsmo import _tuning as tuning
 from fastsmo._data.matrix import Matrix
-from fastsmo._kernels.functions import (
-    KernelFunction,
-    PlacedRows,
-    is_mostly_empty,
-    without_empty_columns,
-)
-from fastsmo._kernels.tiles import Tiles
-from fastsmo._models.pairwise import pair_weights
+from fastsmo._kernels.functions import UNIT32, UNIT64, Kernel, KernelRows, Sources
+from fastsmo._kernels.layout import is_mostly_empty, without_empty_columns
+from fastsmo._kernels.weights import exact_weights
+from fastsmo._models.expansion import Expansion
+from fastsmo._models.pairwise import tally
 from fastsmo._parallel.team import Team
-from fastsmo._solvers.dual.rounding import sample_by_weight
+from fastsmo._problems.one_vs_one import pairs_of, places_of
 from fastsmo._types import Floats, Ints
 
 BATCH_VALUES = 1 << 20  # decision values held at a time
-SAMPLE = 64  # support vectors on which float32's error is measured
-SAFETY = 4  # times the largest error among them is what other rows are assumed to stay under
 
 
-class Precision(NamedTuple):
-    """Which rows float32 will do for, by their `KernelFunction.rounding`."""
+class KernelModel:
+    """One output, or one per pair of classes, positive for the first of the two.
 
-    for_values: float = 0.0  # under this, a row's values are accurate enough
-    for_signs: float = 0.0  # under this, most of them are far from 0 beside their error
-    error: float = 0.0  # of a value, per unit of rounding
-
-
-class Expansion:
-    """Decision values without intercepts: one output, or one per pair of classes.
-
-    `vectors` are laid out as `function` needs them: dense if it has a center, CSR otherwise.
-    For a precomputed kernel they are the support vectors' column numbers.
+    `vectors` are the support vectors, class by class; for a precomputed kernel, which is None,
+    their columns. `dual_coef` is a table as `one_vs_one` describes it. The arrays are packed when
+    they are first needed, and become read-only then, so the model is safe to share. `weights`
+    are those of a linear kernel, where the coefficients cannot carry them.
     """
 
     def __init__(
-        self, function: KernelFunction, vectors: Any, dual_coef: Floats, counts: Ints, team: Team
+        self,
+        kernel: Kernel | None,
+        vectors: Any,
+        dual_coef: Floats,
+        counts: Ints,
+        weights: Floats | None = None,
     ) -> None:
-        self.function, self.vectors, self.team = function, vectors, team
-        self.dual_coef = np.require(dual_coef, np.float64, ("C", "A"))
-        self.counts = counts.astype(np.int64)
-        self.n_outputs = max(1, len(counts) * (len(counts) - 1) // 2)
+        self.kernel, self.vectors, self.dual_coef, self._weights = (
+            kernel,
+            vectors,
+            dual_coef,
+            weights,
+        )
+        self.k = len(counts)
+        self.n_outputs = max(1, self.k * (self.k - 1) // 2)
+        self.starts = np.zeros(self.k + 1, np.int64)
+        counts.cumsum(out=self.starts[1:])
 
-    @cached_property
-    def weights(self) -> Floats | tuple[Ints, Ints, Floats]:
-        if self.n_outputs == 1:
-            return self.dual_coef[0]
-        return pair_weights(self.dual_coef, self.counts)
+    # ---- The layout ----
+
+    def pair(self, i: int, j: int) -> tuple[Ints, Floats]:
+        """The support vectors of the classes i < j, and their coefficients in that pair."""
+        lines, columns = places_of(self.starts, i, j)
+        return columns, self.dual_coef[lines, columns]
+
+    def pair_index(self, i: int, j: int) -> int:
+        return i * (2 * self.k - i - 3) // 2 + j - 1
+
+    def coefficients(self) -> Any:
+        """A sparse (output, support vector) matrix."""
+        if self.k <= 2:
+            return sp.csr_array(self.dual_coef)
+        lines, columns = self.dual_coef.nonzero()
+        own = self.starts.searchsorted(columns, "right") - 1
+        other = lines + (lines >= own)
+        pairs = self.pair_index(np.minimum(own, other), np.maximum(own, other))  # type: ignore[arg-type]
+        shape = self.n_outputs, self.dual_coef.shape[1]
+        return sp.csr_array((self.dual_coef[lines, columns], (pairs, columns)), shape)
 
     def primal_weights(self) -> Any:
         """For a linear kernel, (output, feature); sparse if the support vectors are."""
-        vectors, weights = self.vectors, self.weights
-        if self.function.center is not None and self.function.center.any():
-            vectors = vectors - self.function.center  # the coefficients sum to 0
-        if isinstance(weights, tuple):
-            return sp.csc_array(weights[::-1], (self.n_outputs, vectors.shape[0])) @ vectors
-        if sp.issparse(vectors):
-            return sp.csr_array(weights[None]) @ vectors
-        return Matrix(vectors).combine(weights[None], self.team)[:, :-1]
+        if self._weights is not None:
+            return self._weights.copy()
+        vectors, center = self._matrix, self._center
+        if not self._needs_exact_weights:
+            X = vectors.X if center is None else vectors.X - center  # the coefficients sum to 0
+            if self.n_outputs == 1 and not vectors.is_sparse:
+                return Matrix(X).combine(self.dual_coef, Team())[:, :-1]
+            return self.coefficients() @ X
+        pairs = [self.pair(i, j) for i, j in pairs_of(self.k).tolist()]
+        pairs = pairs or [(np.arange(vectors.n_rows), self.dual_coef[0].copy())]
+        return np.array([exact_weights(vectors, center, *pair) for pair in pairs])
 
-    def batches(
-        self, matrix: Matrix, precision: Precision, thresholds: Floats | None = None
-    ) -> Iterator[Floats]:
-        """Yield the values for successive rows of `matrix`.
+    # ---- Prediction ----
 
-        With `thresholds`, all that matters is which side of its threshold each output is on.
-        """
-        size = max(64, BATCH_VALUES // self.n_outputs)
-        if self.function.kind == "precomputed" or matrix.is_sparse != sp.issparse(self.vectors):
-            size = max(64, min(size, 4 * BATCH_VALUES // matrix.n_columns))  # rows get copied
-        narrow = not sp.issparse(self.vectors) or (
-            self.n_outputs == 1 and matrix.n_columns <= 4 * BATCH_VALUES + self.vectors.nnz
-        )
-        # A handful of vectors go through the kernel, as a precomputed one does, to the last bit.
-        few = self.vectors.shape[0] <= 8 and not np.any(self.function.center)
-        is_primal = self.function.kind == "linear" and narrow and not few
-        w = self._padded_weights() if is_primal else None
-        for begin in range(0, matrix.n_rows, size):
-            part = matrix if size >= matrix.n_rows else Matrix(matrix.X[begin : begin + size])
-            if self.function.kind == "precomputed":
-                yield self._look_up(part)
-            elif w is not None:
-                yield np.ascontiguousarray(
-                    self._like_vectors(part).dots(w, self.team, separately=True).T
-                )
-            else:
-                yield self._evaluate(self._like_vectors(part), precision, thresholds)
+    def cycles(self, n_rows: int) -> float:
+        """Roughly, to predict so many rows."""
+        return max(n_rows, 4) * self._row_cycles
 
-    def precision(self, tolerance: float, scale: float, typical_value: float) -> Precision:
-        """For values of size `scale` that may be off by `tolerance` times that."""
-        error, ceiling = self._float32_error(), 0.1 * typical_value
-        shares = tolerance, max(tolerance, 0.1 / self.n_outputs)
-        for_values, for_signs = (min(share * scale / error, ceiling) for share in shares)
-        return Precision(for_values, for_signs, error)
+    def values(self, matrix: Matrix, intercepts: Floats, team: Team) -> Iterator[Floats]:
+        """(row, output) in float64, for successive rows of `matrix`."""
+        size = max(1, BATCH_VALUES // self.n_outputs)
+        if (W := self._dense_weights) is not None:
+            for part in _split(matrix, size):
+                yield np.add(part.dots(W, team, separately=True).T, intercepts, order="C")
+            return
+        for queries in self._queries(matrix, team):
+            for begin in range(0, n := queries.matrix.n_rows, size):
+                rows = np.arange(begin, min(begin + size, n))
+                yield self._float64.values(queries, rows, intercepts, team)
 
-    def _float32_error(self) -> float:
-        """How many times a row's `KernelFunction.rounding` its float32 values may be off by."""
-        sample = sample_by_weight(np.abs(self.dual_coef).sum(axis=0), SAMPLE)
-        sources, targets = self._place(Matrix(self.vectors[sample]))
-        rows = np.arange(len(sample))
-        drift = self._sum(sources, targets, rows, True) - self._sum(sources, targets, rows, False)
-        measured = (np.abs(drift).max(axis=1) / self._rounding(sources, targets)).max()
-        # A sample may be exact by luck, so never go below the largest single term's share.
-        return max(SAFETY * float(measured), 0.1 * float(np.abs(self.dual_coef).max()))
+    def winners(self, matrix: Matrix, intercepts: Floats, team: Team) -> Iterator[Ints]:
+        """The class with the most votes, or 0 and 1 for a positive output and any other; -1 for a
+        row whose values are not finite. Float32 decides wherever its bound proves it right."""
+        if self._dense_weights is not None:
+            for values in self.values(matrix, intercepts, team):
+                lost = values[:, 0] <= 0 if self.k <= 2 else tally(values, self.k, False).argmax(1)
+                yield np.where(np.isfinite(values.sum(axis=1)), lost, -1)
+            return
+        for queries in self._queries(matrix, team):
+            rows = np.arange(queries.matrix.n_rows)
+            if self.cycles(len(rows)) < tuning.FLOAT32_LABEL_CYCLES or not self._float32:
+                yield self._float64.winners(queries, rows, intercepts, team)
+                continue
+            found = self._float32.winners(queries, rows, intercepts, team, self._bounds(queries))
+            if len(rows := (found < 0).nonzero()[0]):
+                found[rows] = self._float64.winners(queries, rows, intercepts, team)
+            yield found
 
-    def _padded_weights(self) -> Floats:
-        w = np.zeros((self.n_outputs, self.vectors.shape[1] + 1))
-        if sp.issparse(self.vectors):
-            return w + Matrix(self.vectors).combine(self.dual_coef, self.team)
-        w[:, :-1] = self.primal_weights()
-        return w
+    def _bounds(self, queries: KernelRows) -> Floats:
+        """For `Expansion.winners`; see `_kernels.functions`."""
+        kernel, (farthest, total) = self._kernel, self._extent
+        queries = queries._replace(skips_zeros=queries.skips_zeros or self._rows.skips_zeros)
+        bounds = np.empty((2, len(queries.norms)))
+        with np.errstate(over="ignore", invalid="ignore"):
+            terms = queries.norms, queries.roundings(True), UNIT32, 24 * UNIT32
+            A, B = kernel.error_terms(*terms, Sources(farthest, 10.0))
+            bounds[0], bounds[1] = 1.2 * A, B * total + 1e-30  # the mass is rounded too
+            bounds[1, ~kernel.suits_float32(queries, farthest)] = np.inf
+        return bounds
 
-    def _like_vectors(self, matrix: Matrix) -> Matrix:
-        if matrix.is_sparse == sp.issparse(self.vectors):
-            return matrix
-        return Matrix(matrix.X.toarray() if matrix.is_sparse else sp.csr_array(matrix.X))
+    def _queries(self, matrix: Matrix, team: Team) -> Iterator[KernelRows]:
+        """The rows, in a layout that the packed support vectors can meet."""
+        if self.kernel is None:
+            sizes = matrix.moments(team)[2]
+            yield KernelRows(matrix, _finite(sizes), sizes, False, 0.0)
+            return
+        convert = None
+        if self._is_indexed and not matrix.is_sparse:
+            convert = sp.csr_array
+        elif self._center is not None and matrix.is_sparse:
+            convert = sp.csr_array.toarray
+        for part in (
+            _split(matrix, 4 * BATCH_VALUES // matrix.n_columns + 1) if convert else [matrix]
+        ):
+            queries = self._kernel.prepare(
+                Matrix(convert(part.X)) if convert else part, team, False
+            )
+            _finite(queries.norms)
+            yield queries
+
+    # ---- Packing ----
 
     @cached_property
-    def _sources(self) -> PlacedRows:
-        return self.function.place(Matrix(self.vectors), self.team)
+    def _matrix(self) -> Matrix:
+        matrix = Matrix(self.vectors)  # checked, before SciPy's loops trust it
+        for array in (self.vectors.data if matrix.is_sparse else self.vectors, self.dual_coef):
+            array.flags.writeable = False
+        is_centered = matrix.is_sparse and self._center is not None
+        return Matrix(matrix.X.toarray()) if is_centered else matrix
 
-    def _place(self, matrix: Matrix) -> tuple[PlacedRows, PlacedRows]:
-        sources, targets = self._sources, self.function.place(matrix, self.team)
-        if is_mostly_empty(sources.matrix):
-            left, right = without_empty_columns(sources.matrix.X, matrix.X)
-            return sources._replace(matrix=left), targets._replace(matrix=right)
-        return sources, targets
+    @cached_property
+    def _center(self) -> Floats | None:
+        """Unless it is the origin. A model sent to another process may hold unaligned arrays."""
+        center = self.kernel and self.kernel.center
+        return center.copy() if center is not None and center.any() else None
 
-    def _rounding(self, sources: PlacedRows, targets: PlacedRows) -> Floats:
-        return self.function.rounding(targets.half_norms, sources, sources.half_norms.max())
+    @cached_property
+    def _is_indexed(self) -> bool:
+        """Whether the support vectors are too sparse for dense panels."""
+        X = self._matrix
+        return X.is_sparse and X.n_columns * X.n_rows > tuning.PANEL_COLUMNS_PER_VALUE * X.n_values
 
-    def _sum(self, sources: PlacedRows, targets: PlacedRows, rows: Ints, single: bool) -> Floats:
-        tiles = Tiles(self.function, sources, targets, single, self.team)
-        return tiles.expand(rows, self.weights, self.n_outputs)
+    @cached_property
+    def _kernel(self) -> Kernel:
+        """As it is applied. A linear kernel's center moves the support vectors alone."""
+        assert self.kernel is not None
+        kernel, center = self.kernel, None if self.kernel.is_linear else self._center
+        if center is None and not self._is_indexed:
+            center = np.zeros(self._matrix.n_columns)
+        return type(kernel)(kernel.gamma, kernel.degree, kernel.coef0, center)
 
-    def _look_up(self, matrix: Matrix) -> Floats:
-        columns = matrix.X[:, self.vectors].T
-        placed = self.function.place(
-            Matrix(columns.toarray() if matrix.is_sparse else columns), self.team
+    @cached_property
+    def _rows(self) -> KernelRows:
+        matrix = self._matrix
+        if self._kernel.is_linear and self._center is not None:
+            matrix = Matrix(matrix.X - self._center)
+        return self._kernel.prepare(matrix, Team())
+
+    @cached_property
+    def _row_cycles(self) -> float:
+        if self.kernel is None:
+            return 2.0 * len(self.vectors)
+        if self._dense_weights is not None:
+            return self.n_outputs * (10 + self._rows.cycles)
+        return self._matrix.n_rows * (self._rows.cycles + 6) / 4
+
+    @cached_property
+    def _extent(self) -> tuple[float, float]:
+        """The largest norm term, and a bound on any output's sum of |coef_j| r_j."""
+        norms = self._rows.norms
+        terms = np.abs(self.dual_coef) * self._kernel.magnitudes(norms)
+        begins = self.starts[:-1][np.diff(self.starts) > 0]
+        largest = np.add.reduceat(terms, begins, axis=1).max() if len(begins) else 0.0
+        return float(norms.max(initial=0)), float(min(self.k, 2) * largest)
+
+    @cached_property
+    def _needs_exact_weights(self) -> bool:
+        """Whether float64 sums of a linear kernel's terms could be off by a millionth."""
+        farthest, total = self._extent
+        is_rough = UNIT64 * self._matrix.n_rows * total * farthest**0.5 > 1e-6
+        return is_rough and not is_mostly_empty(self._matrix)
+
+    @cached_property
+    def _dense_weights(self) -> Floats | None:
+        """For a linear kernel, unless kernel values are the cheaper way."""
+        if self.kernel is None or not self.kernel.is_linear:
+            return None
+        X = self._matrix
+        # A handful of vectors go through the kernel, as a precomputed one does, to the last bit.
+        is_few = X.n_rows <= 8 and self._center is None
+        is_large = 4 * self.n_outputs > X.n_rows * (4 if self.k <= 2 else 1) or (
+            self.n_outputs * X.n_columns > max(4 * BATCH_VALUES, X.n_values)
         )
-        return self._sum(placed, placed, np.arange(matrix.n_rows), False)
+        if (is_few or is_large) and self._weights is None and not self._needs_exact_weights:
+            return None
+        W = self.primal_weights()
+        return np.ascontiguousarray(W.toarray() if sp.issparse(W) else W)
 
-    def _evaluate(self, matrix: Matrix, precision: Precision, thresholds: Floats | None) -> Floats:
-        sources, targets = self._place(matrix)
-        if not targets.half_norms.max() < 1e300:
-            return np.full((matrix.n_rows, self.n_outputs), np.nan)
-        rows = np.arange(matrix.n_rows)
-        limit = precision.for_values if thresholds is None else precision.for_signs
-        if not limit:
-            return self._sum(sources, targets, rows, False)
-        rounding = self._rounding(sources, targets)
-        if rounding.max() < precision.for_values:
-            return self._sum(sources, targets, rows, True)
-        values, single = np.zeros((matrix.n_rows, self.n_outputs)), rounding < limit
-        if single.any():
-            values[single] = self._sum(sources, targets, rows[single], True)
-        if thresholds is not None:
-            is_clear = np.abs(values - thresholds).min(axis=1) > SAFETY * precision.error * rounding
-            single &= is_clear | (rounding < precision.for_values)
-        if not single.all():
-            values[~single] = self._sum(sources, targets, rows[~single], False)
-        return values
+    @cached_property
+    def _float64(self) -> Expansion:
+        if self.kernel is None:
+            self.vectors.flags.writeable = self.dual_coef.flags.writeable = False
+            columns = self.vectors.astype(np.int64)
+            return Expansion(None, columns, self.dual_coef, self.starts, False)
+        return self._pack(False)
+
+    @cached_property
+    def _float32(self) -> Expansion | None:
+        if self.kernel is None or not 1e-15 < self._extent[1] < 1e15:
+            return None
+        # How far the queries may be is checked with each of them.
+        return self._pack(True) if self._kernel.suits_float32(self._rows, 0.0).all() else None
+
+    def _pack(self, single: bool) -> Expansion:
+        postings = self._postings if self._is_indexed else None
+        return Expansion(self._kernel, self._rows, self.dual_coef, self.starts, single, postings)
+
+    @cached_property
+    def _postings(self) -> tuple[Ints, Ints, Ints, Floats]:
+        """The columns in use, where each one's list begins, and the lists' rows and values. A
+        column that many rows use lists them all, so that it can be read as vectors."""
+        matrix, words = self._matrix, np.empty(0, np.int64)
+        if is_mostly_empty(matrix):
+            matrix, words = without_empty_columns(matrix)
+        by_column = matrix.X.tocsc()
+        counts, padded = np.diff(by_column.indptr), -(-matrix.n_rows // 64) * 64
+        used = counts.nonzero()[0]
+        counts = counts[used]
+        is_full = 8 * counts > padded
+        first = np.concatenate([[0], np.where(is_full, padded, counts).cumsum()])
+        within = np.arange(by_column.nnz) - by_column.indptr[used].repeat(counts)
+        at = first[:-1].repeat(counts) + np.where(is_full.repeat(counts), by_column.indices, within)
+        places, values = np.zeros(first[-1] + 1, np.int32), np.zeros(first[-1] + 1)
+        places[at], values[at] = by_column.indices, by_column.data
+        return words[used] if len(words) else used, first, places, values * self._kernel.scale
+
+
+class NotFinite(ArithmeticError):
+    """Some rows, or their norms, are not."""
+
+
+def _finite(norms: Floats) -> Floats:
+    if not norms.max() < 1e300:
+        raise NotFinite
+    return norms
+
+
+def _split(matrix: Matrix, size: int) -> Iterator[Matrix]:
+    for begin in range(0, matrix.n_rows, size):
+        yield matrix if size >= matrix.n_rows else Matrix(matrix.X[begin : begin + size])

@@ -1,37 +1,11 @@
 """The loops of multi-class prediction. Pairs run (0, 1), (0, 2), ..., (k - 2, k - 1)."""
 from libc.math cimport copysign, exp, fabs, log, log1p
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int64_t
 
 import numpy as np
 
-
-def pair_weights(const double[:, ::1] dual_coef, const int64_t[::1] counts):
-    """LIBSVM's packed coefficients as the CSR parts of a (support vector, pair) matrix."""
-    cdef int64_t k = counts.shape[0], n = dual_coef.shape[1]
-    cdef int64_t c, other, line, first, s, begin = 0, used = 0
-    for c in range(k):
-        begin += counts[c] if 0 <= counts[c] <= n else n + 1
-    if dual_coef.shape[0] != k - 1 or begin != n:
-        raise ValueError("The coefficients do not match the classes.")
-    for line in range(k - 1):
-        for s in range(n):
-            used += dual_coef[line, s] != 0
-    parts = np.zeros(n + 1, np.int64), np.empty(used + 1, np.int32), np.empty(used + 1)
-    cdef int64_t[::1] starts = parts[0]
-    cdef int32_t[::1] pairs = parts[1]
-    cdef double[::1] values = parts[2]
-    begin = used = 0
-    for c in range(k):
-        for s in range(begin, begin + counts[c]):
-            for line in range(k - 1):
-                other = line + (line >= c)
-                first = min(c, other)
-                pairs[used] = <int32_t>(first * (2 * k - first - 3) // 2 + max(c, other) - 1)
-                values[used] = dual_coef[line, s]
-                used += values[used] != 0
-            starts[s + 1] = used
-        begin += counts[c]
-    return parts[0], parts[1][:used], parts[2][:used]
+from fastsmo._parallel.scratch cimport address
+from fastsmo._parallel.team cimport Team
 
 
 def tally(const double[:, ::1] values, int64_t k, bint with_confidence):
@@ -70,12 +44,12 @@ cdef struct Fit:
     double loss, g_slope, g_offset, h_slope, h_cross, h_offset
 
 
-cdef Fit sigmoid_terms(const double[::1] values, const double[::1] weights, int64_t n_positive,
+cdef Fit sigmoid_terms(const double* values, const double* weights, int64_t n, int64_t n_positive,
                        double high, double low, double slope, double offset) noexcept nogil:
     cdef Fit fit = Fit(0, 0, 0, 1e-12, 0, 1e-12)
     cdef double u, e, p, target, first, second
     cdef int64_t i
-    for i in range(values.shape[0]):
+    for i in range(n):
         u = slope * values[i] + offset
         e = exp(-fabs(u))
         p = (1 if u > 0 else e) / (1 + e)
@@ -90,39 +64,76 @@ cdef Fit sigmoid_terms(const double[::1] values, const double[::1] weights, int6
     return fit
 
 
-def fit_sigmoid(const double[::1] values, const double[::1] weights, int64_t n_positive):
-    """Platt's (A, B), with P = 1 / (1 + exp(A f + B)) for the first `n_positive` rows' class.
-
-    A is always negative, so probabilities rank rows as the decision values do.
-    """
-    cdef int64_t i, n = values.shape[0]
-    if weights.shape[0] != n:
-        raise ValueError("The weights do not match the decision values.")
-    cdef double positive = 0, negative = 0, spread = 1e-300
+cdef (double, double) fit_sigmoid(const double* values, const double* weights, int64_t n,
+                                  int64_t n_positive) noexcept nogil:
+    """Newton's method, as in Lin, Lin and Weng (2007)."""
+    cdef int64_t i
+    cdef double positive = 0, negative = 0, largest = 1e-300
     for i in range(n):
         positive += weights[i] * (i < n_positive)
         negative += weights[i] * (i >= n_positive)
-        spread = max(spread, fabs(values[i]))
+        largest = max(largest, fabs(values[i]))
     cdef double high = (positive + 1) / (positive + 2), low = 1 / (negative + 2)
-    cdef double least = 1e-3 / max(spread, 1e-9)
+    cdef double least = 1e-3 / max(largest, 1e-9)
     cdef double slope = least, offset = log((positive + 1) / (negative + 1))
     cdef double d_slope, d_offset, step, descent
-    cdef Fit trial, fit = sigmoid_terms(values, weights, n_positive, high, low, slope, offset)
-    with nogil:
-        for _ in range(100):
-            d_slope = -(fit.g_slope - fit.h_cross * fit.g_offset / fit.h_offset) / max(
-                fit.h_slope - fit.h_cross * fit.h_cross / fit.h_offset, 1e-12 * fit.h_slope)
-            d_slope = max(d_slope, least - slope)
-            d_offset = -(fit.g_offset + fit.h_cross * d_slope) / fit.h_offset
-            descent = fit.g_slope * d_slope + fit.g_offset * d_offset
-            if descent > -1e-9 * fit.loss:
+    cdef Fit trial, fit = sigmoid_terms(values, weights, n, n_positive, high, low, slope, offset)
+    for _ in range(100):
+        d_slope = -(fit.g_slope - fit.h_cross * fit.g_offset / fit.h_offset) / max(
+            fit.h_slope - fit.h_cross * fit.h_cross / fit.h_offset, 1e-12 * fit.h_slope)
+        d_slope = max(d_slope, least - slope)
+        d_offset = -(fit.g_offset + fit.h_cross * d_slope) / fit.h_offset
+        descent = fit.g_slope * d_slope + fit.g_offset * d_offset
+        if descent > -1e-9 * fit.loss:
+            break
+        step = 1
+        while step > 1e-10:
+            trial = sigmoid_terms(values, weights, n, n_positive, high, low,
+                                  slope + step * d_slope, offset + step * d_offset)
+            if trial.loss < fit.loss + 1e-4 * step * descent:
                 break
-            step = 1
-            while step > 1e-10:
-                trial = sigmoid_terms(values, weights, n_positive, high, low,
-                                      slope + step * d_slope, offset + step * d_offset)
-                if trial.loss < fit.loss + 1e-4 * step * descent:
-                    break
-                step /= 2
-            slope, offset, fit = slope + step * d_slope, offset + step * d_offset, trial
+            step /= 2
+        slope, offset, fit = slope + step * d_slope, offset + step * d_offset, trial
     return -slope, -offset
+
+
+cdef struct Table:
+    const double* values
+    const double* weights
+    const int64_t* starts
+    int64_t k
+    double* space                # two lines for each thread
+    double* out
+
+
+def fit_sigmoids(const double[:, ::1] values, const double[::1] weights, const int64_t[::1] starts,
+                 Team team not None):
+    """Platt's A and B for each pair, from a table of decision values whose classes begin at
+    `starts`. P = 1 / (1 + exp(A f + B)) is the probability of the pair's first class. A is always
+    negative, so probabilities rank rows as the decision values do."""
+    cdef int64_t k = starts.shape[0] - 1, n = weights.shape[0]
+    if (values.shape[0] != k - 1 or not values.shape[1] == starts[k] == n or starts[0] != 0
+            or np.diff(starts).min() < 0):
+        raise ValueError("The weights do not match the decision values.")
+    out, space = np.empty((2, k * (k - 1) // 2)), np.empty(2 * n * team.size)
+    cdef Table table = Table(&values[0, 0], &weights[0], &starts[0], k, <double*>address(space),
+                             <double*>address(out))
+    with nogil:
+        team.run(sigmoids_job, &table, k - 1, 1000.0 * n * k)
+    return out
+
+
+cdef void sigmoids_job(void* context, int64_t i, int64_t seat) noexcept nogil:
+    cdef Table table = (<Table*>context)[0]
+    cdef int64_t j, side, c, row, count, pair, k = table.k, n = table.starts[table.k]
+    cdef double* values = table.space + 2 * n * seat
+    for j in range(i + 1, k):
+        count, pair = 0, i * (2 * k - i - 3) // 2 + j - 1
+        for side in range(2):
+            c = j if side else i
+            for row in range(table.starts[c], table.starts[c + 1]):
+                values[count] = table.values[(i if side else j - 1) * n + row]
+                values[n + count] = table.weights[row]
+                count += 1
+        table.out[pair], table.out[k * (k - 1) // 2 + pair] = fit_sigmoid(
+            values, values + n, count, table.starts[i + 1] - table.starts[i])

@@ -1,36 +1,20 @@
 """Class probabilities from one-vs-one decision values."""
 
-from collections.abc import Callable
-
 import numpy as np
 from scipy.special import expit
 
-from fastsmo._models.pairwise import fit_sigmoid
 from fastsmo._types import Floats, Ints, Mask
 
 N_FOLDS = 3  # more would cost over four plain fits in all
 FLOOR = 1e-7
 
 
-def assign_folds(members: list[Ints], n_rows: int, random: np.random.RandomState) -> Ints:
+def assign_folds(sizes: Ints, random: np.random.RandomState) -> Ints:
     """Deal each class's rows round the folds. A class's only row gets -1: it is never held out."""
-    folds = np.full(n_rows, -1)
-    for rows in members:
-        if len(rows) > 1:
-            folds[random.permutation(rows)] = np.arange(len(rows)) % N_FOLDS
+    deals = [random.permutation(size).argsort() % N_FOLDS for size in sizes[sizes > 1]]
+    folds = np.full(sizes.sum(), -1)
+    folds[(sizes > 1).repeat(sizes)] = np.concatenate([folds[:0], *deals])
     return folds
-
-
-def calibrate(
-    score: Callable[[Mask, Mask], Floats], folds: Ints, weights: Floats, n_positive: int
-) -> tuple[float, float]:
-    """Platt's (A, B) for one pair. `score(train, test)` fits some rows and scores others."""
-    values = np.empty(len(folds))
-    for fold in range(int(folds.min()), int(folds.max()) + 1):
-        test = folds == fold
-        if test.any():
-            values[test] = score(~test | (fold < 0), test)
-    return fit_sigmoid(values, weights, n_positive)
 
 
 def couple(values: Floats, A: Floats, B: Floats, present: Mask) -> Floats:

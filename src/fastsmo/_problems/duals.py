@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from fastsmo._solvers.dual.problem import Dual, Solution
+from fastsmo._solvers.dual.problem import Dual, DualState
 from fastsmo._types import Floats, Ints
 
 
 def _fill(capacities: Floats, total: float) -> Floats:
-    """Pour `total` into the variables in order."""
+    """Put `total` into the variables in order."""
     before = np.cumsum(capacities) - capacities
     filled = np.clip(total - before, 0, capacities)
     return np.where(
@@ -38,15 +38,8 @@ def nu_svc(rows: Ints, n_positive: int, weights: Floats, nu: float) -> Dual:
     total = min(nu * weights.sum() / 2, positive.sum(), negative.sum())
     start = np.concatenate([_fill(positive, total), -_fill(negative, total)])
     box = _signed_box(weights, n_positive)
-    return Dual(
-        rows,
-        np.zeros(len(rows)),
-        *box,
-        start,
-        n_positive,
-        lambda levels, _: margin(levels),
-        is_normalised=True,
-    )
+    zeros = np.zeros(len(rows))
+    return Dual(rows, zeros, *box, start, n_positive, 0.0, (-0.5, 0.5), is_normalised=True)
 
 
 def margin(levels: list[float]) -> float:
@@ -54,28 +47,26 @@ def margin(levels: list[float]) -> float:
     return (levels[1] - levels[0]) / 2
 
 
-def one_class(rows: Ints, weights: Floats, nu: float) -> Dual:
+def one_class(rows: Ints, weights: Floats, nu: float, kernel_value: float) -> Dual:
+    """The variables sum to nu times the weight. `kernel_value` is a typical one."""
     total, zeros = nu * float(weights.sum()), np.zeros(len(rows))
-
-    def scale(levels: list[float], kernel_value: float) -> float:
-        return max(abs(levels[0]), 1e-6 * total * kernel_value)
-
-    return Dual(rows, zeros, zeros, weights, _fill(weights, total), len(rows), scale)
+    least = 1e-6 * total * kernel_value
+    return Dual(rows, zeros, zeros, weights, _fill(weights, total), len(rows), least, (1.0, 0.0))
 
 
-def svr(rows: Ints, y: Floats, bounds: Floats, epsilon: float) -> Dual:
-    target, spread = np.concatenate([y - epsilon, y + epsilon]), float(np.ptp(y)) or 1.0
+def svr(rows: Ints, y: Floats, bounds: Floats, epsilon: float, y_range: float) -> Dual:
+    target = np.concatenate([y - epsilon, y + epsilon])
     box = _signed_box(np.concatenate([bounds, bounds]), len(rows))
-    return Dual(rows, target, *box, np.zeros(len(target)), len(target), lambda *_: spread)
+    return Dual(rows, target, *box, np.zeros(len(target)), len(target), y_range)
 
 
-def nu_svr(rows: Ints, y: Floats, bounds: Floats, nu: float) -> Dual:
+def nu_svr(rows: Ints, y: Floats, bounds: Floats, nu: float, y_range: float) -> Dual:
     """The positive and the negative parts each sum to nu times half the bounds."""
-    start, spread = _fill(bounds, nu * bounds.sum() / 2), float(np.ptp(y)) or 1.0
+    start = _fill(bounds, nu * bounds.sum() / 2)
     box = _signed_box(np.concatenate([bounds, bounds]), len(rows))
     start = np.concatenate([start, -start])  # they cancel, so no kernel value is needed to begin
-    return Dual(rows, np.concatenate([y, y]), *box, start, len(rows), lambda *_: spread)
+    return Dual(rows, np.concatenate([y, y]), *box, start, len(rows), y_range)
 
 
-def intercept(solution: Solution) -> float:
-    return sum(solution.levels) / len(solution.levels)
+def intercept(state: DualState) -> float:
+    return sum(state.levels) / len(state.levels)

@@ -1,78 +1,235 @@
-"""The pairs of a multi-class kernel model: (0, 1), (0, 2), ..., (k - 2, k - 1)."""
+"""A boundary for every pair of classes: (0, 1), (0, 2), ..., (k - 2, k - 1).
 
-from collections.abc import Callable
-from functools import partial
+A row meets each of the k - 1 other classes once, so its numbers are kept in a table of k - 1
+lines, as LIBSVM keeps them: in the pair (i, j), line j - 1 holds class i's, and line i class j's.
+"""
+
+import math
+from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import lru_cache, partial
 
 import numpy as np
 
-from fastsmo._kernels.matrix import Gram
-from fastsmo._kernels.tiles import Tiles
+from fastsmo import _tuning as tuning
+from fastsmo._kernels.matrix import Evaluator, KernelMatrix
+from fastsmo._parallel.schedule import map_tasks
 from fastsmo._parallel.team import Team
-from fastsmo._parallel.threads import spread
-from fastsmo._solvers.dual.small_pairs import LARGEST_PAIR, solve_pairs
+from fastsmo._problems import duals
+from fastsmo._problems.small_pairs import solve_pairs
+from fastsmo._problems.two_classes import Boundary, NoMargin, Pair, Price, separate
+from fastsmo._solvers.dual.driver import is_moderate
+from fastsmo._solvers.dual.problem import DualState, Options
+from fastsmo._solvers.dual.small import STATUS, SmallSolver
 from fastsmo._types import Floats, Ints
 
-BATCH = 128  # small pairs in one call
+
+@lru_cache(maxsize=2)
+def pairs_of(k: int) -> Ints:
+    """(pair, 2): the two classes of each."""
+    pairs = np.stack(np.triu_indices(k, 1), axis=1).astype(np.int64)
+    pairs.flags.writeable = False
+    return pairs
 
 
-class Pairs:
-    """The classes' rows, and each pair's boundary as it is found."""
+def places_of(starts: Ints, i: int, j: int) -> tuple[Ints, Ints]:
+    """The lines and columns of the pair (i, j) in a table whose classes begin at `starts`."""
+    first, second = np.arange(starts[i], starts[i + 1]), np.arange(starts[j], starts[j + 1])
+    return np.repeat([j - 1, i], [len(first), len(second)]), np.concatenate((first, second))
+
+
+class Classes:
+    """The `kept` rows, class by class. The tables' columns are in this order."""
 
     def __init__(self, labels: Ints, kept: Ints, k: int) -> None:
-        self.labels, self.k = labels, k
-        self.sizes = np.bincount(labels[kept], minlength=k)
-        self.rows = kept[np.argsort(labels[kept].astype(np.min_scalar_type(k)), kind="stable")]
-        self.starts = np.concatenate([[0], self.sizes.cumsum()])
-        self.classes = np.ascontiguousarray(np.argwhere(np.arange(k)[:, None] < np.arange(k)))
-        first, second = self.sizes[self.classes.T]
-        self.n_rows = first + second
-        # A class without weight always loses, and needs no fit to say so.
-        self.unsolved = (first > 0) & (second > 0)
-        self.intercepts = np.sign(first - second).astype(np.float64)
-        self.n_iter = np.zeros(len(first), np.int64)
-        self._found: list[tuple[Ints, Ints, Floats]] = []  # support vectors' pairs, rows, coef
+        labels = labels[kept]
+        self.k, self.sizes, self.pairs = k, np.bincount(labels, minlength=k), pairs_of(k)
+        self.rows = kept[labels.astype(np.min_scalar_type(k)).argsort(kind="stable")]
+        self.starts = np.zeros(k + 1, np.int64)
+        self.sizes.cumsum(out=self.starts[1:])
 
-    def members(self, c: int) -> Ints:
-        return self.rows[self.starts[c] : self.starts[c + 1]]
+    @property
+    def typical_pair(self) -> float:
+        """The rows in the pair that a typical kernel value belongs to."""
+        return float(self.sizes @ self.sizes) / len(self.rows) * 2
 
-    def record(self, pair: int, rows: Ints, coef: Floats, intercept: float, n_iter: int) -> None:
-        used = (coef != 0).nonzero()[0]
-        self._found.append((np.full(len(used), pair), rows[used], coef[used]))
-        self.intercepts[pair], self.n_iter[pair] = intercept, n_iter
 
-    def solve_small(self, gram: Gram, bounds: Floats, tol: float, team: Team) -> None:
-        """Fit C-SVC to the small pairs, if they are many and rounding is no concern."""
-        small = np.flatnonzero(self.unsolved & (self.n_rows <= LARGEST_PAIR))
-        if len(small) < 20 or not bounds.max() * gram.typical_value < 1e10 * tol:
-            return
-        bounds = bounds[self.rows]
+class PairError(NoMargin):
+    def __init__(self, message: str, pair: int) -> None:
+        super().__init__(message)
+        self.pair = pair
 
-        def solve(tiles: Tiles, chosen: Ints) -> None:
-            facts, rows, coef = solve_pairs(
-                tiles, self.rows, self.starts, bounds, self.classes[chosen], tol
-            )
-            solved = facts[:, 0] < tol
-            places = np.arange(len(chosen)).repeat(facts[:, 3].astype(np.intp))
-            keep = solved[places]
-            self._found.append((chosen[places[keep]], rows[keep], coef[keep]))
-            self.intercepts[chosen], self.n_iter[chosen] = facts[:, 1], facts[:, 2]
-            self.unsolved[chosen] = ~solved
 
-        def make_worker(own: Team) -> Callable[[Ints], None]:
-            return partial(solve, Tiles(gram.function, gram.rows, gram.rows, False, own))
+class Boundaries:
+    """The state of a one-vs-one fit. Decision values are positive for a pair's first class."""
 
-        batches = np.array_split(small, max(4, len(small) // BATCH))
-        spread(make_worker, batches, min(team.size, len(small) // 20), team)
+    def __init__(self, classes: Classes, coef: Floats | None = None) -> None:
+        self.coef = np.zeros((classes.k - 1, len(classes.rows))) if coef is None else coef
+        self.intercepts, self.gaps = np.zeros((2, len(classes.pairs)))
+        self.n_iter = np.zeros(len(classes.pairs), np.int64)
+        self.methods: set[str] = set()
+        self.large: dict[int, Boundary] = {}  # the pairs that were solved one by one
+        self.small_status = "optimal"  # of the others
+        self.held_out: Floats | None = None  # a table of cross-validated decision values
 
-    def pack(self) -> tuple[Ints, Ints, Floats]:
-        """Return `support_`, `n_support_` and the coefficients in LIBSVM's layout."""
-        pairs, rows, coef = map(np.concatenate, zip(*self._found, strict=True))
-        column = np.zeros(len(self.labels), np.intp)
-        column[rows] = 1
-        support = self.rows[column[self.rows] > 0]
-        column[support] = np.arange(len(support))
-        own = self.labels[rows]
-        other = self.classes.sum(axis=1)[pairs] - own
-        dual_coef = np.zeros((self.k - 1, len(support)))
-        dual_coef[other - (other > own), column[rows]] = coef
-        return support, np.bincount(self.labels[support], minlength=self.k), dual_coef
+
+def solve_one_vs_one(
+    K: KernelMatrix,
+    classes: Classes,
+    weights: Floats,
+    price: Price,
+    start: Boundaries | None,
+    options: Options,
+    team: Team,
+    folds: Ints | None = None,
+) -> Boundaries:
+    """`weights` and `folds` go with `classes.rows`. A row in a fold other than -1 gets its held-out
+    value from a fit without that fold."""
+    found = Boundaries(classes, None if start is None else start.coef.copy())
+    pairs = np.arange(len(classes.pairs))
+    if not classes.sizes.all():  # a class without weight always loses, and needs no fit to say so
+        first, second = classes.sizes[classes.pairs.T]
+        found.intercepts[:], pairs = np.sign(first - second), pairs[(first > 0) & (second > 0)]
+    if folds is not None:
+        found.held_out = np.zeros(found.coef.shape)
+    for page, chosen in _pages(K, classes, pairs, price.C * weights.max(), options.tol, team):
+        solve = partial(_Pairs, page, classes, price, options, found.held_out)
+        solve(weights, found, start, True).run(chosen, team)
+        for fold in range(0 if folds is None else folds.max() + 1):
+            part = Boundaries(classes)
+            solve(np.where(folds == fold, 0.0, weights), part, None, False).run(chosen, team)
+        del page, solve
+    return found
+
+
+def _pages(
+    K: KernelMatrix, classes: Classes, pairs: Ints, bound: float, tol: float, team: Team
+) -> Iterator[tuple[KernelMatrix, Ints]]:
+    """Small pairs need most of K. If it is too large to store, the classes are put in groups, and
+    the values of two groups are stored at a time."""
+    size = math.isqrt(K.cache_bytes // 4) - 64
+    is_worthwhile = classes.k > 3 and classes.typical_pair < tuning.STORED_PAIR_ROWS / 2
+    if not K.store and is_worthwhile and not K.storage_type(size, bound, tol):
+        size = int(size / math.sqrt(2))
+    dtype = is_worthwhile and not K.store and K.storage_type(size, bound, tol)
+    if not dtype or classes.sizes.max() > size // 2:
+        yield K, pairs
+        return
+    groups, group, filled = np.empty(classes.k, np.int64), 0, 0
+    for c, count in enumerate(classes.sizes.tolist()):
+        group, filled = (
+            (group + 1, count) if filled + count > size // 2 else (group, filled + count)
+        )
+        groups[c] = group
+    first, second = groups[classes.pairs[pairs].T]
+    # A pair within one group goes with the page of that group and its neighbour.
+    second = np.where(first == second, np.minimum(first + 1, group), second)
+    first = np.where(first == second, np.maximum(first - 1, 0), first)
+    row_groups = groups.repeat(classes.sizes)
+    for key in np.unique(first * (group + 1) + second).tolist():
+        a, b = divmod(key, group + 1)
+        rows = classes.rows[(row_groups == a) | (row_groups == b)]
+        yield K.stored(rows, dtype, team), pairs[(first == a) & (second == b)]
+
+
+class _Pairs:
+    """Solves pairs into `found`. The main fit writes all its rows' decision values to `values`,
+    and a fold's fit those of the rows that it leaves out."""
+
+    def __init__(
+        self,
+        K: KernelMatrix,
+        classes: Classes,
+        price: Price,
+        options: Options,
+        values: Floats | None,
+        weights: Floats,
+        found: Boundaries,
+        start: Boundaries | None,
+        is_main: bool,
+    ) -> None:
+        self.K, self.classes, self.price, self.options = K, classes, price, options
+        self.values, self.weights, self.found = values, weights, found
+        self.start, self.is_main = start, is_main
+        self.evaluators: dict[Team, Evaluator] = {}
+        self.solvers: dict[Team, SmallSolver] = {}
+
+    def run(self, pairs: Ints, team: Team) -> None:
+        sizes = self.classes.sizes[self.classes.pairs[pairs]].sum(axis=1)
+        value_cycles = 2 + (not self.K.store) * self.K.rows.cycles / 8
+        with ExitStack() as self.stack:
+            self.share, is_open = 1.0, sizes > tuning.SMALL_VARIABLES
+            if not is_moderate(self.K, self.price.C * self.weights.max(), self.options):
+                is_open[:] = True
+            elif len(small := (~is_open).nonzero()[0]):
+                self.capacity = int(sizes[small].max())
+                cycles = len(small) * self.capacity * (300 + self.capacity * value_cycles)
+                n_batches = int(min(len(small), 1 + cycles // tuning.CYCLES_TO_MAP * 4, 256))
+                batches = (
+                    np.array_split(pairs[small], n_batches) if n_batches > 1 else [pairs[small]]
+                )
+                verdicts = map_tasks(
+                    team, self.solve_small, batches, [cycles / n_batches] * n_batches
+                )
+                is_open[small] = np.concatenate(verdicts) == 0
+            if is_open.any():
+                sizes = sizes[is_open].astype(np.float64)
+                self.solve_large(pairs[is_open], sizes * (3000 + sizes * value_cycles / 4), team)
+
+    def evaluator(self, team: Team) -> Evaluator:
+        if team not in self.evaluators:
+            self.evaluators[team] = self.stack.enter_context(self.K.on(team))
+        self.evaluators[team].share = self.share
+        return self.evaluators[team]
+
+    def solve_small(self, pairs: Ints, team: Team) -> Ints:
+        if team not in self.solvers:
+            self.solvers[team] = SmallSolver(self.evaluator(team), self.options, self.capacity)
+        tables = self.found, self.values, self.is_main
+        verdicts = solve_pairs(
+            self.solvers[team], self.classes, pairs, self.weights, self.price, *tables
+        )
+        self.found.methods.add("small")
+        if (worst := verdicts.max()) > 1:
+            self.found.small_status = STATUS[worst]
+        return verdicts
+
+    def solve_large(self, pairs: Ints, cycles: Floats, team: Team) -> None:
+        """The pairs that run at once divide the memory, so a dominant one keeps the others out."""
+        self.solvers.clear()
+        most = min(team.size, int(cycles.sum() / cycles.max() + 1e-6), self.K.cache_bytes >> 22)
+        self.share = 1 / max(1, most)
+        map_tasks(team, self.solve_one, pairs.tolist(), cycles.tolist(), max(1, most))
+
+    def solve_one(self, index: int, team: Team) -> None:
+        K, found, (i, j) = self.evaluator(team), self.found, self.classes.pairs[index].tolist()
+        lines, columns = places_of(self.classes.starts, i, j)
+        rows, weights = self.classes.rows[columns], self.weights[columns]
+        used = weights > 0
+        pair = Pair(rows[used], int(used[: self.classes.sizes[i]].sum()), weights[used])
+        start = None
+        if self.start is not None:
+            last = self.start.large.get(index)
+            start = last.state if last else DualState(self.start.coef[lines, columns])
+        try:
+            boundary = separate(K, pair, self.price, start, self.options)
+        except NoMargin as error:
+            if self.is_main:
+                raise PairError(str(error), index) from None
+            return  # the main fit's values stand in
+        state, margin, _ = boundary
+        found.coef[lines[used], columns[used]] = state.coef / margin
+        found.intercepts[index] = duals.intercept(state) / margin
+        found.gaps[index], found.n_iter[index] = state.gap / margin, state.n_iter
+        found.methods |= state.methods
+        if not self.K.is_reused:
+            boundary = boundary._replace(state=state._replace(scores=None))
+        found.large[index] = boundary
+        if self.values is not None:
+            scored = used if self.is_main else ~used
+            if self.is_main and state.scores:
+                sums = state.scores.values
+            else:
+                single = bool(state.scores and state.scores.single)
+                sums = K.times(rows[scored], pair.rows, state.coef, single)[0]
+            self.values[lines[scored], columns[scored]] = sums / margin + found.intercepts[index]

@@ -14,7 +14,6 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags
 
 from fastsmo._estimators.base import Estimator
-from fastsmo._estimators.kernel_data import shared_kernel_matrices
 from fastsmo._search.grids import Plan, find_model
 from fastsmo._types import Data, Ints
 from fastsmo._warn import warn
@@ -107,9 +106,6 @@ def run_fold(
         judged, fit_rows, score_rows = walker, train, scored
         if rules.opaque_scorer:
             judged = _put_last(estimator, walker) if prefix else walker
-        elif len(path) > 2 and (shared := _share_kernel(walker, train, scored, rules)):
-            fit_rows, score_rows = shared
-            walker.kernel = "precomputed"
         for index, parameters in path:
             check_in()
             vars(walker).update({k: v for k, v in parameters.items() if v is not path[0][1][k]})
@@ -167,19 +163,6 @@ def _failure(rules: Rules) -> Outcome:
     if rules.error_score == "raise":
         raise
     return Outcome(None, fit_error=traceback.format_exc())
-
-
-def _share_kernel(
-    model: Estimator, train: Rows, scored: list[Rows], rules: Rules
-) -> tuple[Rows, list[Rows]] | None:
-    """Replace the rows by their kernel values, where computing those once saves time."""
-    queries = [rows.X for rows in scored[not rules.train_scores :]]
-    if train.params or not (matrices := shared_kernel_matrices(model, train.X, queries)):
-        return None
-    return train._replace(X=matrices[0]), [
-        scored[0]._replace(X=matrices[1]),
-        scored[1]._replace(X=matrices[-1]),
-    ]
 
 
 def _transformed(pipeline: Pipeline, rows: Rows, rules: Rules, test: Rows) -> Rows:

@@ -139,26 +139,6 @@ cdef inline void group_add(Row row, const double* factors, double* w) noexcept n
             line[v] = line[v] + x * held[v]
 
 
-cdef double squared_distance(Row a, Row b, double scale) noexcept nogil:
-    """|(a - b) * scale|^2 by differences, which cannot cancel."""
-    cdef int64_t i = 0, j = 0, column
-    cdef double total = 0, difference
-    while i < a.count or j < b.count:
-        if j == b.count or (i < a.count and column_at(a, i) < column_at(b, j)):
-            column = column_at(a, i)
-        else:
-            column = column_at(b, j)
-        difference = 0
-        if i < a.count and column_at(a, i) == column:
-            difference = value_at(a, i)
-            i += 1
-        if j < b.count and column_at(b, j) == column:
-            difference -= value_at(b, j)
-            j += 1
-        total += (difference * scale) * (difference * scale)
-    return total
-
-
 cdef void moments(const Rows* rows, const double* center, int64_t begin, int64_t end,
                   double* out) noexcept nogil:
     """Four lines of n_rows: each row's sum, sum of squares, sum of sizes, and non-zeros. Dense

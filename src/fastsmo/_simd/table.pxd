@@ -16,25 +16,41 @@ cdef struct Rows:                # a dense C-ordered or canonical CSR matrix, re
 
 # ---- kernel values ----
 
-cdef enum KernelKind:
-    LINEAR, POLY, RBF, SIGMOID, PRECOMPUTED
+cdef enum Product:               # p(x, z) = sum over the columns of
+    DOT                          # x z
+    MINIMUM                      # min(|x|, |z|) where the signs agree
+    HARMONIC                     # x z / (x + z)
 
-cdef struct Kernel:              # a function of x.z, after x -> (x - center) * scale
-    KernelKind kind
+cdef enum Link:                  # with n a row's norm term, the kernel value is
+    IDENTITY                     # p
+    POWER                        # (p + coef0) ^ degree
+    EXPONENTIAL                  # 2 ^ (p - n(x) - n(z))
+    TANH                         # tanh(p + coef0)
+    COSINE                       # p n(x) n(z)
+    TANIMOTO                     # p / (n(x) + n(z) - p)
+
+cdef enum:
+    DEPTH = 256                  # dense products are summed this many at a time
+    FAR = 10000                  # norm terms beyond which p - n(x) - n(z) loses too many digits
+
+cdef struct Kernel:              # link(product(x, z)), after x -> (x - center) * scale
+    Product product
+    Link link
     int64_t degree
     double coef0
+    double gamma                 # which `scale` carries into the product
     double scale
     const double* center         # dense rows only
 
 cdef struct Side:                # the rows on one side of a kernel matrix
     Rows rows
-    const double* half_norms     # |(x - center) * scale|^2 / 2
+    const double* norms          # each row's norm term
 
 cdef struct Panel:               # `width` target rows, transposed: one row per vector lane
     const Side* side
     const int64_t* ids
     int64_t count
-    void* values                 # real: a line of half norms, then a line per column
+    void* values                 # real: a line of norm terms, then a line per column
     int32_t* slots               # wide sparse targets: each column's line; 0 is a line of zeros
 
 cdef struct Sources:             # rows in working precision, to be run against panels
@@ -42,17 +58,18 @@ cdef struct Sources:             # rows in working precision, to be run against 
     const int64_t* ids
     int64_t count
     int64_t capacity             # of `values` and `columns`
-    void* values                 # real
+    void* values                 # real; NULL if the sink's rows hold the products already
     int32_t* columns             # NULL unless only the non-zeros are kept
     int64_t* starts
 
 cdef struct Sink:                # where a panel's kernel values go
-    void** rows                  # real: if set, source s is stored at rows[s] + offset
+    void** rows                  # if set, source s is stored at rows[s] + offset,
+    bint single                  # as float32 or float64;
     int64_t offset
-    double* sums                 # otherwise it is added here, a line per output,
-    const double* weights        # times weights[s] when there is one output,
-    const int64_t* starts        # or else by row s of this CSR matrix (starts, outputs, weights)
-    const int32_t* outputs
+    const double* weights        # otherwise it is added, times weights[s],
+    int64_t split                # to `positive` + offset if s < split, and else to `negative`
+    double* positive
+    double* negative
 
 
 # ---- SMO ----
@@ -153,9 +170,15 @@ cdef struct Table:
 
     void (*load_sources)(const Kernel*, Sources*) noexcept nogil
     void (*pack_panel)(const Kernel*, Panel*) noexcept nogil
+    void (*pack_norms)(Panel*) noexcept nogil
     void (*release_panel)(Panel*) noexcept nogil
     void (*evaluate)(const Kernel*, const Sources*, const Panel*, const Sink*) noexcept nogil
     void (*add_weighted)(void**, const double*, int64_t, int64_t, int64_t, double*) noexcept nogil
+    void (*add_postings)(const Kernel*, double, const void*, const int32_t*, int64_t,
+                         void*) noexcept nogil
+    double (*weigh)(const void*, const void*, int64_t, double*) noexcept nogil
+    long double (*exact_value)(const Kernel*, const Rows*, int64_t, const Rows*, int64_t,
+                               double*) noexcept nogil
 
     int64_t (*pair_steps)(Block*, double, int64_t) noexcept nogil
     void (*bucket_maxima)(const double*, const double*, double, int64_t, int64_t,

@@ -83,27 +83,45 @@ cdef inline void powers_of_two(const vec* x, vec* out) noexcept nogil:
         out[v] = times_power_of_two(p[v], n[v])
 
 
-cdef inline void multiply_tile(
-    const real** rows, int64_t step, const real* lines, int64_t line_step, int64_t depth,
-    int n_vectors, bint onto, vec* out,
+cdef inline vec with_term(Product product, vec total, vec x, vec z) noexcept nogil:
+    """Add one column's term. It is the same either way round, and 0 if x or z is."""
+    if product == MINIMUM:
+        return total + (where_positive(x, splat(2)) - splat(1)) * vmin(
+            vmax(z, vmin(x, splat(0))), vmax(x, splat(0)))
+    if product == HARMONIC:
+        return total + x * z / vmax(x + z, splat(<real>(1e-30 if SINGLE else 1e-300)))
+    return total + x * z
+
+
+cdef inline void product_tile(
+    Product product, const real** rows, int n_rows, int64_t step, const real* lines,
+    int64_t line_step, int64_t depth, int n_vectors, bint onto, vec* out,
 ) noexcept nogil:
-    """out[r, :] = sum over k of rows[r][k * step] * lines[k, :], held in registers.
+    """out[r, :] = sum over k of term(rows[r][k * step], lines[k, :]), held in registers.
 
     Only the first `n_vectors` of each line's four are computed; the others are zeros.
-    With `onto`, the sums continue from what `out` holds.
+    With `onto`, the sums are added to what `out` holds.
     """
     cdef vec total[TILE_ROWS][4]
     cdef vec x
     cdef int64_t k
     cdef int r, v
-    for r in range(TILE_ROWS):
+    for r in range(n_rows):
         for v in range(4):
-            total[r][v] = out[4 * r + v] if onto else splat(0)
+            total[r][v] = splat(0)
     for k in range(depth):
-        for r in range(TILE_ROWS):
+        for r in range(n_rows):
             x = splat(rows[r][k * step])
             for v in range(n_vectors):
-                total[r][v] = total[r][v] + x * (<const vec*>(lines + k * line_step))[v]
-    for r in range(TILE_ROWS):
+                total[r][v] = with_term(product, total[r][v], x,
+                                        (<const vec*>(lines + k * line_step))[v])
+    for r in range(n_rows):
         for v in range(4):
-            out[4 * r + v] = total[r][v]
+            out[4 * r + v] = out[4 * r + v] + total[r][v] if onto else total[r][v]
+
+
+cdef inline void multiply_tile(
+    const real** rows, int64_t step, const real* lines, int64_t line_step, int64_t depth,
+    int n_vectors, bint onto, vec* out,
+) noexcept nogil:
+    product_tile(DOT, rows, TILE_ROWS, step, lines, line_step, depth, n_vectors, onto, out)

@@ -9,7 +9,6 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastsmo._estimators.kernel_base import KernelEstimator
-from fastsmo._parallel.team import Team
 from fastsmo._types import Floats
 from fastsmo.onnx._graph import Graph
 
@@ -20,7 +19,7 @@ def decision_values(graph: Graph, model: Any) -> str:
         W = model._weights()
         return graph("Add", graph("MatMul", graph.input(), W[:, :-1].T), W[:, -1])
     if model.kernel == "linear":
-        sums = graph("MatMul", graph.input(), _dense(model._expansion(Team()).primal_weights()).T)
+        sums = graph("MatMul", graph.input(), _dense(model._model().primal_weights()).T)
     else:
         sums = _kernel_sums(graph, model)
     return graph("Add", sums, model._intercept_)
@@ -28,19 +27,19 @@ def decision_values(graph: Graph, model: Any) -> str:
 
 def _kernel_sums(graph: Graph, model: Any) -> str:
     X, vectors = graph.input(), _dense(model.support_vectors_)
-    half_norms = None
-    if model.kernel == "rbf":
+    kernel = model._model().kernel
+    if kernel.is_shift_invariant:
         # Distances come from dot products, which cancel far from the origin.
         center = np.median(vectors, axis=0).astype(graph.dtype) if len(vectors) else 0.0
         X, vectors = graph("Sub", X, center), vectors - center
-        half_norms = graph("Mul", graph.row_sums(graph("Mul", X, X), vectors.shape[1]), 0.5)
+    squares = graph.row_sums(graph("Mul", X, X), vectors.shape[1])
     starts, parts = np.cumsum(model.n_support_)[:-1], []
     for own, coef in zip(
         np.split(vectors, starts), np.split(model._dual_coef_.T, starts), strict=True
     ):
         if not len(own):  # runtimes differ on empty tensors
             own, coef = np.zeros((1, own.shape[1])), np.zeros((1, coef.shape[1]))
-        parts.append(graph("MatMul", _kernel(graph, model, X, half_norms, own), coef))
+        parts.append(graph("MatMul", kernel.to_onnx(graph, X, squares, own), coef))
     k = len(parts)
     if k == 1:
         return parts[0]
@@ -51,17 +50,6 @@ def _kernel_sums(graph: Graph, model: Any) -> str:
         graph.columns(shares, first * (k - 1) + second - 1),
         graph.columns(shares, second * (k - 1) + first),
     )
-
-
-def _kernel(graph: Graph, model: Any, X: str, half_norms: str | None, vectors: Floats) -> str:
-    dots, gamma = graph("MatMul", X, vectors.T), float(model._gamma)
-    if model.kernel == "rbf":
-        closeness = graph("Sub", graph("Sub", dots, half_norms), np.square(vectors).sum(axis=1) / 2)
-        return graph("Exp", graph("Mul", closeness, 2 * gamma))
-    inner = graph("Add", graph("Mul", dots, gamma), float(model.coef0))
-    if model.kernel == "poly":
-        return graph("Pow", inner, float(model.degree))
-    return graph("Tanh", inner)
 
 
 def _dense(array: Any) -> Floats:

@@ -1,268 +1,304 @@
-"""One problem's way to its optimum: SMO, a float64 check of float32 work, and rescues."""
+"""One problem's way to its optimum. Phases of SMO, each twice as long as the last, alternate with
+second-order rescues that may cost about as much as SMO has so far.
+
+Estimates of rounding steer this. Only the certificate says when it is done.
+"""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from fastsmo._kernels.functions import SMALL
-from fastsmo._kernels.matrix import OVERFLOW
-from fastsmo._solvers.dual import rescue
+from fastsmo import _tuning as tuning
+from fastsmo._kernels.functions import OVERFLOW
+from fastsmo._kernels.matrix import Evaluator
+from fastsmo._solvers.dual import primal
+from fastsmo._solvers.dual.certificate import Certificate, certify, check
 from fastsmo._solvers.dual.factors import EPSILON
-from fastsmo._solvers.dual.optimality import assess, suspects
-from fastsmo._solvers.dual.problem import Dual, Solution, Status, Unbounded
-from fastsmo._solvers.dual.rounding import SAMPLE, Doubt, spread
-from fastsmo._solvers.dual.workspace import Workspace
-from fastsmo._types import Floats, Ints
+from fastsmo._solvers.dual.iterate import Iterate
+from fastsmo._solvers.dual.optimality import assess
+from fastsmo._solvers.dual.problem import Dual, DualState, Options, Status, Unbounded
+from fastsmo._solvers.dual.rescue import Rescue
+from fastsmo._types import Floats
 
-FLOAT32_AIM = 0.85  # of the goal; the rest is room for rounding errors
-MAX_PHASES = 60
+MAX_PHASES, MAX_CORRECTIONS = 60, 8
 MOST_STEPS, MOST_STEPS_PER_ROW = 10**7, 5000  # ordinary problems take about 10 per row
-TINY = 32  # rows
-
-
-class _Point(NamedTuple):
-    """What a finished ascent leaves for the next value of C."""
-
-    coef: Floats
-    scores: Floats
-    single: bool
-    doubt: Doubt | None
-    reach: float
-    filled: float  # the sums that the problem fixed, in units of `reach`
 
 
 class Ascent:
-    """One problem on its way up. Phases of SMO, each twice as long as the last, alternate with
-    second-order rescues that may cost about as much as SMO has so far."""
+    """`bound` is the problem's largest. An objective beyond `ray_limit` counts as unbounded."""
 
     def __init__(
-        self, space: Workspace, problem: Dual, guess: Floats | None, reach: float, pull: float
+        self,
+        K: Evaluator,
+        problem: Dual,
+        start: DualState | None,
+        options: Options,
+        bound: float,
+        ray_limit: float = math.inf,
     ) -> None:
-        self.space, self.problem, self.pull = space, problem, pull
-        self.gram, self.settings = space.gram, space.settings
-        self.ray_limit = math.inf
-        self.n_iter = 0
-        self.rescuer = rescue.Rescue(space, problem)
-        self.direct = rescue.is_cheap(self.gram, problem, self.settings.max_iter)
-        last = self.gram.memory.get(problem.rows.tobytes()) if self.gram.memory else None
-        largest = reach  # that a coefficient is likely to get
-        if last and (top := np.abs(last.coef).max()) < last.reach:
-            largest = min(reach, top)
-        self.single = (
-            not self.direct
-            and self.settings.tol >= 1e-5
-            and self.gram.rounding_range[0] * largest < 1e-2 * max(pull, 1.0)
+        self.K, self.team, self.problem, self.options = K, K.team, problem, options
+        self.bound, self.ray_limit = bound, ray_limit
+        self.n_rows, self.lengths = len(problem.rows), K.matrix.lengths[problem.rows]
+        self.n_iter, self.n_corrections = 0, 0
+        self.methods: set[str] = set()
+        self.certificate: Certificate | None = None  # of the present point
+        self.rescuer = Rescue(K, problem, options, self.methods)
+        self.is_direct = primal.is_quicker(K, problem, options)
+        self.point = Iterate(K, problem)
+        self.begin(start)
+
+    # ---- The start ----
+
+    def begin(self, start: DualState | None) -> None:
+        problem, single = self.problem, self.suits_float32(start)
+        if start is not None:
+            if start.scores is not None and start.scores.single == single:
+                ratio = self.growth(start)
+                alpha = problem.nearest_feasible(start.coef * (ratio * (1 + 1e-15)))
+                self.point.start_near(alpha, start.coef, start.scores, ratio)
+            else:
+                self.point.start_at(problem.nearest_feasible(start.coef), single)
+            # Where the problem's own start has no coefficients, its objective is known.
+            cold = float(np.einsum("i,i", problem.target, problem.start))
+            if problem.by_row(problem.start).any() or self.objective() >= cold:
+                self.methods.add("warm")
+                return self.take_stock()
+        self.move_to(problem.start.copy(), single)
+
+    def suits_float32(self, start: DualState | None) -> bool:
+        likely = self.bound  # for a coefficient to reach
+        if start and start.scores and (top := np.abs(start.coef).max()) < start.bound:
+            likely = min(likely, top)
+        error = self.K.matrix.float32_error * likely
+        return (
+            not self.is_direct
+            and self.options.tol >= tuning.FLOAT32_TOL
+            and error < tuning.FLOAT32_ERROR * max(self.problem.least_scale, 1.0)
         )
-        self.doubt: Doubt | None = None
-        self.reach = reach
-        if last and last.single == self.single and not self.direct:
-            self.resume(last)
-        else:
-            self.alpha = problem.start.copy() if guess is None else problem.nearest_feasible(guess)
-            self.rescore()
 
-    def resume(self, last: _Point) -> None:
-        """Start from a multiple of the last point, whose scores then come for free."""
-        problem, size = self.problem, np.abs(last.coef)
-        ratio = self.reach / last.reach
-        if problem.start.any():
-            ratio *= np.abs(problem.start).sum() / self.reach / last.filled
-        elif ratio > 1 and np.count_nonzero(size == last.reach) < 0.6 * np.count_nonzero(size):
-            ratio = 1.0  # mostly free variables, which do not grow with their bounds
-        scaled = ratio * last.coef
-        self.alpha = problem.nearest_feasible(scaled * (1 + 1e-15))
-        change = problem.by_row(self.alpha) - scaled
-        change[np.abs(change) < 1e-14 * np.abs(scaled)] = 0
-        self.scores = ratio * last.scores
-        self.scores += self.space.times(problem.rows, problem.rows, change, self.single)
-        self.doubt = last.doubt.times(ratio) if last.doubt else None
-        self.take_stock()
+    def growth(self, last: DualState) -> float:
+        """The multiple of the last solution to start from, whose scores then come for free."""
+        if self.problem.start.any() and last.filled:
+            return float(np.abs(self.problem.start).sum()) / last.filled
+        ratio, size = self.bound / last.bound, np.abs(last.coef)
+        is_mostly_free = np.count_nonzero(size == last.bound) < 0.6 * np.count_nonzero(size)
+        return 1.0 if ratio > 1 and is_mostly_free else ratio  # those do not grow with their bounds
 
-    def rescore(self) -> None:
-        rows = self.problem.rows
-        self.scores = self.space.times(rows, rows, self.problem.by_row(self.alpha), self.single)
+    # ---- Where the point stands ----
+
+    def move_to(self, alpha: Floats, single: bool = False) -> None:
+        self.point.start_at(alpha, single)
         self.take_stock()
 
     def take_stock(self) -> None:
-        self.gap, self.levels, self.total, self.length = assess(
-            self.problem, self.alpha, self.scores
-        )
-        if not math.isfinite(self.total):
+        point, tol = self.point, self.options.tol
+        self.gap, self.levels, flaw = assess(self.problem, point.alpha, point.scores.values)
+        if not math.isfinite(flaw):
             raise ValueError(OVERFLOW)
-        self.noise = EPSILON * (self.pull + self.length * self.gram.typical_value)
-        self.scale = self.problem.scale(self.levels, self.gram.typical_value)
-        self.wanted = self.settings.tol * min(1.0, self.scale)
+        self.certificate = None
+        self.scale = self.problem.scale(self.levels)
+        self.wanted = tol * min(1.0, self.scale)
+        # Rounding in float64: of a typical row's score, and of the longest support vector's.
+        terms = point.alpha * self.problem.by_variable(self.lengths)
+        largest = float(np.abs(terms).max())
+        size = EPSILON * largest * float(np.sqrt(np.square(terms / (largest + 1e-300)).sum()))
+        self.noise = EPSILON * (abs(self.levels[0]) + min(self.problem.least_scale, 1.0))
+        self.noise += size * math.sqrt(self.K.matrix.typical_value)
+        self.peak_noise = max(self.noise, size * self.lengths[point.coef != 0].max(initial=0))
         # A goal that is tighter than `tol` is not worth a fight with rounding.
-        self.goal = max(
-            self.wanted, 4 * self.noise, min(self.settings.tol, 1e3 * self.noise), 1e-300
-        )
-
-    def run(self) -> Solution:
-        status = self.climb()
-        coef = self.problem.by_row(self.alpha)
-        if self.gram.memory is not None and status == "optimal":
-            filled = float(np.abs(self.problem.start).sum()) / self.reach
-            self.gram.memory[self.problem.rows.tobytes()] = _Point(
-                coef, self.scores, self.single, self.doubt, self.reach, filled
-            )
-        return Solution(
-            coef, self.levels, self.gap, self.n_iter, status, self.noise, self.single, self.scale
-        )
-
-    def climb(self) -> Status:
-        n, max_iter = len(self.problem.rows), self.settings.max_iter
-        budget = 3000 + (8 if self.gram.n_features < n else 40) * n
-        best, fruitless, corrections = (-math.inf, math.inf), 0, 0
-        if self.direct and self.gap >= self.goal:
-            self.solve_directly()
-        for _ in range(MAX_PHASES):
-            if self.n_iter > MOST_STEPS + MOST_STEPS_PER_ROW * n:
-                break
-            allowed = budget if max_iter < 0 else max(0, min(budget, max_iter - self.n_iter))
-            steps_before, gap_before = self.n_iter, self.gap
-            aim = self.goal * (FLOAT32_AIM if self.single else 1.0)
-            if n <= TINY:  # a few more steps cost nothing, and leave toy problems exact
-                aim = max(aim / 100, 4 * self.noise)
-            reached = self.gap < aim or self.step_pairs(aim, allowed)
-            if self.space.team.halted:
-                return "halted"
-            reached |= n <= TINY and self.gap < self.goal
-            if reached and self.confirm():
-                break
-            if 0 <= max_iter <= self.n_iter:
-                return "max_iter"
-            if reached and corrections < 8:
-                corrections += 1
-                continue
-
-            budget *= 2
-            if not reached and self.can_do_without_rescue(gap_before):
-                continue
-            if self.is_lost_in_noise() and best[1] < math.inf:
-                break
-            self.single = False
-            gap = self.gap
-            if not self.rescue(self.n_iter) and self.n_iter > steps_before:
-                continue
-            while self.goal <= self.gap < 0.1 * gap and not self.space.team.halted:
-                gap = self.gap
-                self.rescue(self.n_iter)
-            if self.space.team.halted:
-                return "halted"
-            objective = self.objective()
-            gained = objective > best[0] + self.noise * self.total or self.gap < 0.5 * best[1]
-            best = max(best[0], objective), min(best[1], self.gap)
-            fruitless = 0 if gained else fruitless + 1
-            if fruitless == 2:
-                break
-        # Huge decision values cannot meet an absolute `tol`, and nine digits are enough.
-        relative = self.settings.tol if self.problem.is_normalised else min(self.settings.tol, 1e-9)
-        if max(self.gap, self.noise) < max(self.wanted, relative * self.scale):
-            return "optimal"
-        return "imprecise" if self.gap < 2e3 * self.noise else "stalled"
-
-    def can_do_without_rescue(self, gap_before: float) -> bool:
-        """Whether to go straight on with pair steps, after a phase that fell short."""
-        n = len(self.problem.rows)
-        if self.single and not rescue.is_due(self.gram, n, self.n_iter):
-            return True
-        # The next phase is twice as long, so at not quite this rate it will finish.
-        rate = self.gap / gap_before
-        return n > SMALL and not self.direct and rate < 0.2 and self.gap * rate**1.5 < self.goal
-
-    def is_lost_in_noise(self) -> bool:
-        """Whether the gap is down to rounding, or the margin that it must be small beside."""
-        has_no_margin = self.problem.is_normalised and self.scale < self.gap < 1e6 * self.noise
-        return has_no_margin or self.gap < 30 * self.noise
-
-    def solve_directly(self) -> None:
-        """A linear kernel on many rows: get close in the primal, then settle the few rows near
-        the margin exactly. No kernel value is ever computed."""
-        if guess := rescue.primal_guess(self.space, self.problem):
-            self.alpha, self.n_iter = self.problem.nearest_feasible(guess[0]), guess[1]
-            self.rescore()
-            for focus in (300, 1000, 10_000):
-                if self.gap >= self.goal and not self.space.team.halted:
-                    self.rescue(math.inf, focus)
-        if self.gap >= self.goal and not self.space.team.halted:
-            self.rescue(math.inf)
-
-    def step_pairs(self, aim: float, allowed: int) -> bool:
-        smo = self.space.smo(self.single)
-        self.n_iter += smo.solve(self.problem, self.alpha, self.scores, aim, allowed)
-        self.take_stock()
-        return self.gap < aim
-
-    def rescue(self, effort: float, focus: int = 0) -> bool:
-        """Try a second-order solve, and keep it unless it is worse. Say if one was affordable."""
-        if not self.direct:
-            self.rescore()
-        before = self.alpha, self.objective() - self.noise * self.total
-        distance = self.gap / self.scale if self.scale > 0 else math.inf
-        found = self.rescuer.improve(self.alpha, self.scores, self.goal, effort, distance, focus)
-        if found is not None:
-            self.alpha, steps = found
-            self.n_iter += steps
-            if self.settings.max_iter >= 0:
-                self.n_iter = min(self.n_iter, self.settings.max_iter)
-            self.rescore()
-            if not self.objective() + self.noise * self.total >= before[1]:
-                self.alpha = before[0]
-                self.rescore()
-            self.space.team.end_round(self.gap)
-        # Scaling a hard margin's variables bounds their optimal sum from below.
-        gain, curvature = self.ray()
-        if gain > 0 and gain * gain / (abs(curvature) + 1e-300) > self.ray_limit * self.pull:
-            raise Unbounded
-        return found is not None
+        self.goal = max(self.wanted, 4 * self.noise, min(tol, 1e3 * self.noise), 1e-300)
 
     def ray(self) -> tuple[float, float]:
-        coef = self.problem.by_row(self.alpha)
-        return float((self.problem.target * self.alpha).sum()), float((coef * self.scores).sum())
+        """The objective's two terms: target . a, and c . K c."""
+        gain = np.einsum("i,i", self.problem.target, self.point.alpha)
+        return float(gain), float(np.einsum("i,i", self.point.coef, self.point.scores.values))
 
     def objective(self) -> float:
         gain, curvature = self.ray()
         return gain - curvature / 2
 
-    def confirm(self) -> bool:
-        """Whether the goal is met by the coefficients as users will get them, in float64."""
-        problem = self.problem
-        if len(self.alpha) > len(problem.rows) and len(problem.groups) == 1:
-            coef = problem.by_variable(problem.by_row(self.alpha))
-            self.alpha = np.clip(coef, problem.low, problem.high)
+    def objective_noise(self) -> float:
+        return self.noise * float(np.abs(self.point.alpha).sum())
+
+    def prove(self) -> Certificate:
+        if self.certificate is None:
+            self.point.snap(self.goal)
+            found = certify(self.point, self.goal)
+            self.methods.update(("float64 check", "extended check")[: found.precision])
             self.take_stock()
-        if self.single:
-            return self.confirm_float32()
-        if self.noise > 1e-3 * self.wanted:  # errors may have built up over many updates
-            self.rescore()
-        return self.gap < self.goal
+            self.certificate = found
+        return self.certificate
 
-    def confirm_float32(self) -> bool:
-        """Recompute in float64 the rows whose rounding error could hide a violation.
+    def is_interrupted(self) -> bool:
+        return self.team.halted or 0 <= self.options.max_iter <= self.n_iter
 
-        Their scores stay corrected, so going on in float32 is iterative refinement.
-        """
-        rows, size = self.problem.rows, spread(self.total, self.length)
-        if not self.doubt and self.gram.rounding_range[1] * size < (self.goal - self.gap) / 2:
+    # ---- The way up ----
+
+    def run(self) -> DualState:
+        if primal.is_needed(self.K, self.problem, self.bound, self.options):
+            if state := self.solve_primal():
+                return state
+        elif self.is_direct and self.gap >= self.goal:
+            self.start_from_primal()
+        self.climb()
+        return self.state(self.prove())
+
+    def climb(self) -> None:
+        steps_per_row = tuning.PHASE_STEPS[self.K.matrix.rank >= self.n_rows]
+        budget = 3000 + steps_per_row * self.n_rows
+        best_objective, least_gap, n_fruitless = -math.inf, math.inf, 0
+        for _ in range(MAX_PHASES):
+            steps_before, gap_before = self.n_iter, self.gap
+            if self.phase(budget) or self.is_interrupted():
+                return
+            if self.n_iter > MOST_STEPS + MOST_STEPS_PER_ROW * self.n_rows:
+                return
+            budget *= 2
+            if self.can_do_without_rescue(gap_before):
+                continue
+            if self.is_lost_in_noise() and (least_gap < math.inf or self.is_inexpressible()):
+                return
+            if not self.rescue_while_it_gains() and self.n_iter > steps_before:
+                continue
+            objective = self.objective()
+            gained = objective > best_objective + self.objective_noise() or self.gap < least_gap / 2
+            best_objective, least_gap = max(best_objective, objective), min(least_gap, self.gap)
+            n_fruitless = 0 if gained else n_fruitless + 1
+            if n_fruitless == 2 or self.team.halted:
+                return
+
+    def phase(self, budget: int) -> bool:
+        """Take up to `budget` pair steps at a time, for as long as they reach the goal and the
+        certificate then corrects their scores. Say whether it has had its last word."""
+        while True:
+            goal = self.goal
+            if self.gap >= (aim := self.aim()):
+                max_iter, single = self.options.max_iter, self.point.scores.single
+                allowed = budget if max_iter < 0 else max(0, min(budget, max_iter - self.n_iter))
+                self.n_iter += self.point.step_pairs(aim, allowed, self.options.shrinking)
+                self.methods.add("smo float32" if single else "smo float64")
+                self.take_stock()
+            if self.gap >= goal or self.team.halted:
+                return False
+            if self.gap < self.goal:  # which moves with the scale
+                found = self.prove()
+                if found.gap < self.goal or (found.is_final and self.gap < self.aim()):
+                    return True
+            self.n_corrections += 1
+            if self.is_interrupted() or self.n_corrections > MAX_CORRECTIONS:
+                return False
+
+    def aim(self) -> float:
+        """A little under the goal, which leaves room for the errors."""
+        share = tuning.FLOAT32_AIM if self.point.scores.single else 1.0
+        return max(self.goal / 2, share * self.goal - 8 * self.peak_noise)
+
+    def can_do_without_rescue(self, gap_before: float) -> bool:
+        """Whether to go straight on with pair steps, after a phase that fell short."""
+        if self.n_corrections > MAX_CORRECTIONS:
+            return False
+        is_due = self.n_iter > tuning.FLOAT32_STEPS * self.n_rows
+        if self.point.scores.single and not (is_due or self.K.matrix.rank < self.n_rows / 3):
             return True
-        coef = self.problem.by_row(self.alpha)
+        # The next phase is twice as long, so at not quite this rate it will finish.
+        rate = self.gap / gap_before if gap_before > 0 else 1.0
+        is_large = self.n_rows > tuning.FLOAT64_ROWS and not self.is_direct
+        return is_large and 0 < rate < 0.2 and self.gap * rate**1.5 < self.goal
 
-        def exact(places: Ints) -> Floats:
-            return self.space.times(rows[places], rows, coef)
+    def is_lost_in_noise(self) -> bool:
+        """Whether the gap is down to rounding, or the margin that it must be small beside."""
+        has_no_margin = self.problem.is_normalised and self.scale < self.gap < 1e6 * self.noise
+        return has_no_margin or self.gap < 30 * self.peak_noise or self.is_inexpressible()
 
-        def unsure(doubt: Doubt) -> Ints:
-            return suspects(self.problem, self.alpha, self.scores, doubt.bounds, self.goal)
+    def is_inexpressible(self) -> bool:
+        """Whether some rows' scores are all rounding, which no method could mend."""
+        return self.peak_noise > 1e3 * self.scale and self.peak_noise > 1e6 * self.noise
 
-        if self.doubt:
-            self.doubt = self.doubt.moved_to(coef, self.gram.rounding[rows])
-        else:
-            self.doubt = Doubt(self.gram.rounding[rows] * size, coef.copy())
-            if len(unsure(self.doubt)) > 8 * SAMPLE:  # measuring is cheaper than checking them
-                self.doubt = self.doubt.calibrated(lambda at: exact(at) - self.scores[at])
-        while self.gap < self.goal:
-            if not len(places := unsure(self.doubt)):
-                return True
-            self.scores[places], self.doubt.bounds[places] = exact(places), 0
-            self.take_stock()
-        return False
+    def rescue_while_it_gains(self) -> bool:
+        """Say whether any rescue was affordable."""
+        gap = self.gap
+        if not self.rescue(self.n_iter):
+            return False
+        while self.goal <= self.gap < 0.1 * gap and not self.team.halted:
+            gap = self.gap
+            self.rescue(self.n_iter)
+        return True
+
+    def rescue(self, effort: float, focus: int = 0) -> bool:
+        """Try a second-order solve, and keep it unless it is worse. Say if one was affordable."""
+        if not self.is_direct:
+            self.move_to(self.point.alpha)
+        alpha, least = self.point.alpha, self.objective() - self.objective_noise()
+        distance = self.gap / self.scale if self.scale > 0 else math.inf
+        scores = self.point.scores.values
+        found = self.rescuer.improve(alpha, scores, self.goal, effort, distance, focus)
+        if found is not None:
+            self.count(found[1])
+            self.move_to(found[0])
+            if not self.objective() + self.objective_noise() >= least:
+                self.move_to(alpha)
+            self.team.end_round(self.gap)
+        # Scaling a hard margin's variables bounds their optimal sum from below.
+        gain, curvature = self.ray()
+        if gain > 0 and gain * gain / (abs(curvature) + 1e-300) > self.ray_limit:
+            raise Unbounded
+        return found is not None
+
+    def count(self, steps: int) -> None:
+        self.n_iter += steps
+        if self.options.max_iter >= 0:
+            self.n_iter = min(self.n_iter, self.options.max_iter)
+
+    # ---- Linear kernels ----
+
+    def start_from_primal(self) -> None:
+        """Get close in the primal, then settle the few rows near the margin exactly. No kernel
+        value is ever computed."""
+        if guess := primal.newton_guess(self.K, self.problem):
+            self.methods.add("primal newton")
+            self.count(guess[1])
+            self.move_to(self.problem.nearest_feasible(guess[0]))
+            for focus in tuning.FOCUS_ROWS:
+                if self.gap >= self.goal and not self.team.halted:
+                    self.rescue(math.inf, focus)
+        if self.gap >= self.goal and not self.team.halted:
+            self.rescue(math.inf)
+
+    def solve_primal(self) -> DualState | None:
+        """For rows whose kernel values are all rounding, but whose products with w are not."""
+        self.methods.add("primal interior point")
+        alpha, w, steps = primal.solve(self.K, self.problem, self.options.tol)
+        self.count(steps)
+        scores, errors = self.K.primal_scores(self.problem.rows, w)
+        own = check(self.problem, alpha, scores, errors)
+        wanted = self.options.tol * min(1.0, self.problem.scale(own.levels))
+        self.move_to(primal.express(self.K, self.problem, alpha.copy(), w, wanted))
+        found = certify(self.point, wanted)
+        if found.gap >= wanted > own.gap and primal.is_backward_stable(
+            self.K, self.problem, alpha, w
+        ):
+            self.point.alpha = alpha
+            return self.state(own)._replace(status="primal_only", weights=w, scores=None)
+        self.take_stock()
+        return self.state(found) if found.gap < wanted or self.team.halted else None
+
+    # ---- The end ----
+
+    def state(self, found: Certificate) -> DualState:
+        scale, problem = self.problem.scale(found.levels), self.problem
+        return DualState(
+            *(self.point.coef, found.levels, found.gap, self.status(found, scale)),
+            *(self.n_iter, frozenset(self.methods), scale, self.noise, None),
+            *(self.point.scores, self.bound, float(np.abs(problem.start).sum())),
+        )
+
+    def status(self, found: Certificate, scale: float) -> Status:
+        wanted = self.options.tol * (scale if self.problem.is_normalised else min(1.0, scale))
+        # Only a linear kernel's decision values can be had without float64 sums of kernel values.
+        is_usable = self.K.matrix.kernel.is_linear or found.float64_error < wanted / 2
+        if found.gap < wanted and is_usable:
+            return "optimal"
+        if self.is_interrupted():
+            return "halted" if self.team.halted else "max_iter"
+        is_rounding = found.is_final or not is_usable or self.gap < 2e3 * self.peak_noise
+        return "imprecise" if is_rounding or self.is_inexpressible() else "stalled"

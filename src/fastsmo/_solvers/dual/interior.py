@@ -1,7 +1,12 @@
 """A primal-dual interior-point method (Mehrotra, 1992) for the boxed dual.
 
-It takes a few dozen steps whatever the conditioning. Its iterates never touch a bound, so the
-last one is snapped to the bounds that it is heading for, and the free variables are re-solved.
+With prices p and q for the lower and upper bounds, it takes Newton steps on
+
+    gain - level + p - q = 0,    p (a - low) = q (high - a) = mu,    each group's sum fixed,
+
+while mu falls to 0. It takes a few dozen steps whatever the conditioning. Its iterates never touch
+a bound, so the last one is snapped to the bounds that it is heading for, and the free variables are
+re-solved.
 """
 
 from collections.abc import Callable
@@ -9,7 +14,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fastsmo._parallel.team import Team
-from fastsmo._solvers.dual.factors import EPSILON, DenseKernel, LowRankKernel
+from fastsmo._solvers.dual.factors import EPSILON, DenseKernel, LowRankKernel, bordered
 from fastsmo._solvers.dual.problem import Dual
 from fastsmo._types import Floats
 
@@ -20,20 +25,23 @@ Kernel = DenseKernel | LowRankKernel
 @np.errstate(all="ignore")  # a breakdown ends the steps, and the caller checks what it gets
 def interior_point(
     kernel: Kernel, problem: Dual, alpha: Floats, gain: Floats, goal: float, team: Team
-) -> tuple[Floats, int]:
-    """Solve `problem`, given its `gain` at `alpha`; return the variables and the steps taken."""
+) -> tuple[Floats, Floats, int]:
+    """Solve `problem`, given its `gain` at `alpha`. Return the variables, the change in the
+    kernel's weights, and the steps taken."""
     width = np.maximum(problem.high - problem.low, 1e-300)
     members = problem.members()
     sums = members @ problem.start
     diagonal = problem.by_variable(kernel.diagonal)
-    damping = kernel.damping * np.maximum(
-        diagonal, 1e-3 * np.median(diagonal) + 1e-6 * goal / width.max()
-    )
+    m, w, typical = len(alpha), np.zeros(kernel.n_weights), np.median(diagonal)
+    # With weights of their own, long rows bring no more rounding than the others.
+    sizes = np.minimum(diagonal, 1e3 * typical) if len(w) and typical > 1e-290 else diagonal
+    damping = kernel.damping * np.maximum(sizes, 1e-3 * typical + 1e-6 * goal / width.max())
     # What a unit of distance from a bound is worth in gain, to compare it with a multiplier.
     stiffness = np.maximum(diagonal, goal / width)
 
-    def gain_at(point: Floats) -> Floats:
-        return gain - problem.by_variable(kernel.times(problem.by_row(point - alpha)))
+    def residuals(point: Floats, levels: Floats) -> tuple[Floats, Floats]:
+        scores, lacking = kernel.scores(problem.by_row(point - alpha), w)
+        return gain - problem.by_variable(scores) - levels @ members, lacking
 
     def point_of(slacks: Floats) -> Floats:
         return np.where(slacks[0] < slacks[1], problem.low + slacks[0], problem.high - slacks[1])
@@ -42,39 +50,39 @@ def interior_point(
     filled = (members @ (problem.start - problem.low)) / (members @ width)
     filled = np.clip(filled, 1e-4, 1 - 1e-4) @ members
     slacks = np.stack([filled * width, (1 - filled) * width])
-    current = gain_at(point_of(slacks))
+    current, _ = residuals(point_of(slacks), np.zeros(len(members)))
     levels = (members @ current) / members.sum(axis=1)
     centered = current - levels @ members
     prices = np.maximum([-centered, centered], 0) + (np.abs(centered).mean() + goal)
 
-    steps = 0
+    steps, infeasibility = 0, float(len(w) > 0)  # what is left of the weights' first residual
     while steps < MAX_STEPS and not team.halted:
         point = point_of(slacks)
-        residual = gain_at(point) - levels @ members
-        noise = EPSILON * np.sqrt(diagonal) * np.sqrt(np.square(point) @ diagonal)
+        residual, lacking = residuals(point, levels)
+        noise = EPSILON * np.sqrt(sizes) * np.sqrt(np.square(point) @ sizes)
         allowed = 0.01 * goal + noise
         undecided = np.minimum(slacks * stiffness, prices)
         error = np.maximum(undecided.max(axis=0), 0.1 * np.abs(residual + prices[0] - prices[1]))
-        if (error < allowed).all():
+        if (error < allowed).all() and infeasibility < 1e-13:
             break
         team.end_round(float(error.max()) + goal)
         mean = float((slacks * prices).mean())
-        if steps and (undecided < 1e-6 * allowed).all():
+        if steps and (undecided < 1e-6 * allowed).all() and infeasibility < 1e-13:
             break  # nothing is left to decide, and rounding keeps the residual where it is
         steps += 1
         ratios = prices / slacks
         newton = _newton_solver(kernel, problem, members, ratios[0] + ratios[1] + damping)
         missing = sums - members @ point
 
-        move, _ = newton(residual, missing)
-        moves = np.stack([move, -move])
+        move, _ = newton(np.concatenate([residual, lacking]), missing)
+        moves = np.stack([move[:m], -move[:m]])
         changes = -prices - ratios * moves
         length = _step_length(slacks, moves, prices, changes)
         predicted = float(((slacks + length * moves) * (prices + length * changes)).mean())
         aim = (mean * max((predicted / mean) ** 3, 1e-3) - length * moves * changes) / slacks
 
-        move, level_move = newton(residual + aim[0] - aim[1], missing)
-        moves = np.stack([move, -move])
+        move, level_move = newton(np.concatenate([residual + aim[0] - aim[1], lacking]), missing)
+        moves = np.stack([move[:m], -move[:m]])
         changes = aim - prices - ratios * moves
         length = 0.995 * _step_length(slacks, moves, prices, changes)
         if not (length > 1e-12 and np.isfinite(changes).all()):
@@ -82,6 +90,8 @@ def interior_point(
         slacks += length * moves
         prices += length * changes
         levels += length * level_move
+        w += length * move[m:]
+        infeasibility *= 1 - length
 
     held = slacks * stiffness < prices
     held[np.argmax(slacks, axis=0), np.arange(len(alpha))] = False
@@ -90,13 +100,14 @@ def interior_point(
     if (members @ free).all():
         newton = _newton_solver(kernel, problem, members, np.where(free, 1, 1e60) * damping)
         for _ in range(2):
-            residual = np.where(free, gain_at(point) - levels @ members, 0)
-            move, level_move = newton(residual, sums - members @ point)
-            moved = np.where(free, point + move, point)
+            residual, lacking = residuals(point, levels)
+            b = np.concatenate([np.where(free, residual, 0), lacking])
+            move, level_move = newton(b, sums - members @ point)
+            moved = np.where(free, point + move[:m], point)
             if not ((problem.low <= moved) & (moved <= problem.high)).all():
                 break
-            point, levels = moved, levels + level_move
-    return problem.rebalance(np.clip(point, problem.low, problem.high)), steps
+            point, levels, w = moved, levels + level_move, w + move[m:]
+    return problem.rebalance(np.clip(point, problem.low, problem.high)), w, steps
 
 
 def _step_length(slacks: Floats, moves: Floats, prices: Floats, changes: Floats) -> float:
@@ -116,17 +127,9 @@ def _newton_solver(
         solve_rows = kernel.solver(extra[:n] * second)
 
         def solve(b: Floats) -> Floats:
-            both = solve_rows(b[:, :n] * second + b[:, n:] * first)
-            apart = (b[:, :n] - b[:, n:]) / total
-            return np.hstack([second * both + apart, first * both - apart])
+            ups, downs, rest = np.hsplit(b, [n, 2 * n])
+            both, w = np.hsplit(solve_rows(np.hstack([ups * second + downs * first, rest])), [n])
+            apart = (ups - downs) / total
+            return np.hstack([second * both + apart, first * both - apart, w])
 
-    responses = solve(members)
-    coupling = members @ responses.T
-    coupling = np.linalg.pinv(np.nan_to_num(coupling)) if len(members) > 1 else 1 / coupling
-
-    def newton(b: Floats, missing: Floats) -> tuple[Floats, Floats]:
-        move = solve(b[None])[0]
-        levels = np.dot(coupling, members @ move - missing)
-        return move - levels @ responses, levels
-
-    return newton
+    return bordered(solve, np.hstack([members, np.zeros((len(members), kernel.n_weights))]))

@@ -6,9 +6,13 @@ cdef class Level:
     target less its row's score. Variables before `split` form one group, the rest another.
     """
     cdef Scratch scratch
-    cdef Targets targets
+    cdef Submatrix K
+    cdef int64_t* ids
     cdef int64_t n_rows, n_variables, split
-    cdef double* scores          # K @ alpha, per row
+    cdef double* scores          # K @ coef, per row
+    cdef double* mass            # K @ |coef|, which bounds the scores' rounding
+    cdef double* positive        # the change in K @ max(coef, 0) that is on its way to them,
+    cdef double* negative        # and that in K @ min(coef, 0); both are zero between uses
     cdef double* target
     cdef double* alpha
     cdef double* low
@@ -16,26 +20,43 @@ cdef class Level:
     cdef double* rise            # the target where the variable may rise, else -inf
     cdef double* fall            # minus the target where it may fall, else -inf
     cdef uint8_t* marks          # per variable; all zero between uses
-    cdef bint cached, has_all_rows
+    cdef bint is_outermost
     cdef double top[2][2]        # per group: the largest rise - score, and fall + score
 
     cdef int allocate(self, int64_t n_rows, int64_t n_variables, int64_t width) except -1:
         cdef int64_t padded = round_up(n_variables, width)
         self.scratch = Scratch()
         self.n_rows, self.n_variables = n_rows, n_variables
-        self.scores = <double*>self.scratch.take(8 * 8 * padded + n_variables, True)
-        self.target = self.scores + padded
-        self.alpha = self.scores + 2 * padded
-        self.low = self.scores + 3 * padded
-        self.high = self.scores + 4 * padded
-        self.rise = self.scores + 5 * padded
-        self.fall = self.scores + 6 * padded
-        self.targets = Targets(<int64_t*>(self.scores + 7 * padded), n_rows, NULL)
-        self.marks = <uint8_t*>(self.scores + 8 * padded)
+        cdef int64_t rows = round_up(n_rows, width)
+        self.scores = <double*>self.scratch.take(8 * (5 * rows + 6 * padded) + n_variables, True)
+        self.mass = self.scores + rows
+        self.positive, self.negative = self.scores + 2 * rows, self.scores + 3 * rows
+        self.ids = <int64_t*>(self.scores + 4 * rows)
+        self.target = self.scores + 5 * rows
+        self.alpha = self.target + padded
+        self.low, self.high = self.target + 2 * padded, self.target + 3 * padded
+        self.rise, self.fall = self.target + 4 * padded, self.target + 5 * padded
+        self.marks = <uint8_t*>(self.target + 6 * padded)
         return 0
 
     cdef inline int64_t row(self, int64_t v) noexcept nogil:
         return v if v < self.n_rows else v - self.n_rows
+
+    cdef inline double coef(self, int64_t row) noexcept nogil:
+        if self.n_variables == self.n_rows:
+            return self.alpha[row]
+        return self.alpha[row] + self.alpha[row + self.n_rows]
+
+    cdef void absorb(self) noexcept nogil:
+        cdef double* scores = self.scores
+        cdef double* mass = self.mass
+        cdef double* positive = self.positive
+        cdef double* negative = self.negative
+        cdef int64_t i
+        for i in range(self.n_rows):
+            scores[i] += positive[i] + negative[i]
+            mass[i] += positive[i] - negative[i]
+        memset(positive, 0, 16 * (negative - positive))
 
     cdef inline void set_alpha(self, int64_t v, double value) noexcept nogil:
         self.alpha[v] = value
@@ -131,8 +152,8 @@ cdef class Level:
         for v in range(parent.n_variables):
             if parent.marks[parent.row(v)]:
                 if v < parent.n_rows:
-                    (<int64_t*>self.targets.ids)[k] = parent.targets.ids[v]
-                    self.scores[k] = parent.scores[v]
+                    self.ids[k] = parent.ids[v]
+                    self.scores[k], self.mass[k] = parent.scores[v], parent.mass[v]
                 self.target[k], self.low[k] = parent.target[v], parent.low[v]
                 self.high[k] = parent.high[v]
                 self.set_alpha(k, parent.alpha[v])

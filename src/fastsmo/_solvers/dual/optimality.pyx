@@ -1,5 +1,11 @@
-"""How far a point is from the optimum of a boxed dual."""
-from libc.math cimport INFINITY, fabs
+"""The Karush-Kuhn-Tucker conditions of a boxed dual.
+
+A variable's gain is its target less its row's score. At the optimum each group has a level that
+no variable that may rise is above, and none that may fall is below. The gap is how far from true
+that is.
+"""
+from libc.float cimport DBL_EPSILON
+from libc.math cimport INFINITY, NAN, fabs
 from libc.stdint cimport int64_t
 
 import numpy as np
@@ -7,82 +13,115 @@ import numpy as np
 
 cdef inline double middle_of(Window window) noexcept nogil:
     if window.up == -INFINITY:
-        return window.down
+        return window.down if window.down < INFINITY else 0
     return window.up if window.down == INFINITY else (window.up + window.down) / 2
 
 
-cdef Window window_of(const double* target, const double* scores, int64_t n_rows,
-                      const double* alpha, const double* low, const double* high,
-                      int64_t begin, int64_t end) noexcept nogil:
-    cdef Window window = Window(-INFINITY, INFINITY, 0)
-    cdef int64_t v, n_free = 0
-    cdef double gain
-    for v in range(begin, end):
-        gain = target[v] - scores[v if v < n_rows else v - n_rows]
-        window.up = max(window.up, gain if alpha[v] < high[v] else -INFINITY)
-        window.down = min(window.down, gain if alpha[v] > low[v] else INFINITY)
-        if low[v] < alpha[v] < high[v]:
-            window.level += gain
-            n_free += 1
+cdef inline double error_of(Group* group, int64_t v, int64_t row) noexcept nogil:
+    """Of a gain: its score's, and the roundings of its target and of the difference."""
+    if group.errors == NULL:
+        return 0
+    return group.errors[row] + 2 * DBL_EPSILON * (fabs(group.target[v]) + fabs(group.scores[row]))
+
+
+cdef Window window_of(Group group) noexcept nogil:
+    cdef Window window = Window(-INFINITY, INFINITY, 0, 0)
+    cdef int64_t v, row, n_free = 0
+    cdef double gain, error, top = -INFINITY, bottom = INFINITY, flaw = 0
+    cdef bint may_rise, may_fall
+    for v in range(group.begin, group.end):
+        row = v if v < group.n_rows else v - group.n_rows
+        gain, error = group.target[v] - group.scores[row], error_of(&group, v, row)
+        may_rise, may_fall = group.alpha[v] < group.high[v], group.alpha[v] > group.low[v]
+        window.up = max(window.up, gain if may_rise else -INFINITY)
+        window.down = min(window.down, gain if may_fall else INFINITY)
+        top = max(top, gain + error if may_rise else -INFINITY)
+        bottom = min(bottom, gain - error if may_fall else INFINITY)
+        window.level += gain if may_rise & may_fall else 0
+        n_free += may_rise & may_fall
+        flaw += 0 * (gain + error + group.alpha[v])
     window.level = window.level / n_free if n_free else middle_of(window)
+    window.bound = max(top, window.level) - min(bottom, window.level) + flaw
     return window
+
+
+cdef void snap_group(Group group, double limit) noexcept nogil:
+    """A variable within rounding of a bound is at it. Left free, it would set the level. None
+    moves by more than `limit`."""
+    cdef double near, largest = 0
+    cdef int64_t v
+    for v in range(group.begin, group.end):
+        largest = max(largest, fabs(group.alpha[v]))
+    for v in range(group.begin, group.end):
+        near = min(limit, 1e-9 * min(largest, group.high[v] - group.low[v]))
+        if group.alpha[v] - group.low[v] < near:
+            group.alpha[v] = group.low[v]
+        elif group.high[v] - group.alpha[v] < near:
+            group.alpha[v] = group.high[v]
 
 
 cdef class Point:
     """A problem's arrays with values for its variables and scores, seen to fit together."""
-    cdef const double[::1] target, low, high, alpha, scores
-    cdef int64_t n_rows, n_groups
-    cdef int64_t ends[3]
+    cdef Group groups[2]
+    cdef int64_t n_groups
 
-    def __cinit__(self, problem, alpha, scores):
-        self.target, self.low, self.high = problem.target, problem.low, problem.high
-        self.alpha, self.scores = alpha, scores
-        cdef int64_t count = len(alpha), split = problem.split
-        self.n_rows, self.n_groups = len(scores), 1 + (split < count)
-        if not (0 < split <= count <= 2 * self.n_rows
-                and len(self.target) == len(self.low) == len(self.high) == count):
+    def __cinit__(self, problem, double[::1] alpha, const double[::1] scores,
+                  const double[::1] errors):
+        cdef const double[::1] target = problem.target, low = problem.low, high = problem.high
+        cdef int64_t count = len(alpha), split = problem.split, n_rows = len(scores)
+        if not (0 < split <= count <= 2 * n_rows and len(target) == len(low) == len(high) == count
+                and (errors is None or len(errors) == n_rows)):
             raise ValueError("The problem's arrays differ in length.")
-        self.ends[0], self.ends[1], self.ends[2] = 0, split, count
+        cdef const double* bounds = NULL
+        if errors is not None:
+            bounds = &errors[0]
+        self.n_groups = 1 + (split < count)
+        self.groups[0] = self.groups[1] = Group(
+            &target[0], &low[0], &high[0], &alpha[0], &scores[0],
+            bounds, n_rows, 0, count)
+        self.groups[0].end = self.groups[1].begin = split
 
-    cdef Window window(self, int64_t group) noexcept:
-        return window_of(&self.target[0], &self.scores[0], self.n_rows, &self.alpha[0],
-                         &self.low[0], &self.high[0], self.ends[group], self.ends[group + 1])
 
-
-def assess(problem, alpha, scores):
-    """Return the KKT gap, each group's level, and alpha's 1-norm and 2-norm. The 1-norm is not
-    finite if a score is not."""
-    cdef Point point = Point(problem, alpha, scores)
+def assess(problem, alpha, scores, errors=None):
+    """Return the gap as computed, each group's level, and a bound on the gap given these bounds
+    on the scores' errors. The last is NaN unless all the numbers are finite."""
+    cdef Point point = Point(problem, alpha, scores, errors)
     cdef Window window
-    cdef double gap = -INFINITY, size = 0, squares = 0
-    cdef int64_t group, v
+    cdef double gap = -INFINITY, bound = 0
+    cdef int64_t g
     levels = []
-    for group in range(point.n_groups):
-        window = point.window(group)
+    for g in range(point.n_groups):
+        window = window_of(point.groups[g])
         gap = max(gap, window.up - window.down)
+        bound = max(bound, window.bound) if window.bound >= 0 <= bound else NAN
         levels.append(window.level)
-    for v in range(point.ends[2]):
-        size += fabs(point.alpha[v]) + 0 * point.scores[v if v < point.n_rows else 0]
-        squares += point.alpha[v] * point.alpha[v]
-    return gap, levels, size, squares ** 0.5
+    return gap, levels, bound
 
 
-def suspects(problem, alpha, scores, const double[::1] doubt, double goal):
-    """The rows with some `doubt` in their score, whose gain may lie outside a window as wide as
-    `goal` around the middle of their group's gap."""
-    cdef Point point = Point(problem, alpha, scores)
-    cdef int64_t group, v, i
-    cdef double gain, middle
-    if len(doubt) != point.n_rows:
-        raise ValueError("Expected one doubt for each row.")
-    found = np.zeros(point.n_rows, bool)
+def open_rows(problem, alpha, scores, errors, double goal):
+    """The rows whose gain may lie outside a window as wide as `goal`, around the middle of their
+    group's gap."""
+    cdef Point point = Point(problem, alpha, scores, errors)
+    cdef Group group
+    cdef int64_t g, v, row
+    cdef double gain, middle, room
+    found = np.zeros(len(scores), bool)
     cdef unsigned char[::1] marks = found.view(np.uint8)
-    for group in range(point.n_groups):
-        middle = middle_of(point.window(group))
-        for v in range(point.ends[group], point.ends[group + 1]):
-            i = v if v < point.n_rows else v - point.n_rows
-            gain = point.target[v] - point.scores[i] - middle
-            marks[i] |= (doubt[i] > 0) & (
-                (point.alpha[v] < point.high[v]) & (doubt[i] + gain > goal / 2)
-                | (point.alpha[v] > point.low[v]) & (doubt[i] - gain > goal / 2))
+    for g in range(point.n_groups):
+        group = point.groups[g]
+        middle = middle_of(window_of(group))
+        for v in range(group.begin, group.end):
+            row = v if v < group.n_rows else v - group.n_rows
+            gain = group.target[v] - group.scores[row] - middle
+            room = 0.4999 * goal - error_of(&group, v, row)
+            marks[row] |= ((group.alpha[v] < group.high[v]) & (gain > room)
+                           | (group.alpha[v] > group.low[v]) & (-gain > room))
     return found.nonzero()[0]
+
+
+def snap(problem, alpha, double limit):
+    """See `snap_group`."""
+    cdef Point point = Point(problem, alpha, alpha, None)
+    cdef int64_t g
+    for g in range(point.n_groups):
+        snap_group(point.groups[g], limit)

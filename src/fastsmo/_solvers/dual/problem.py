@@ -1,6 +1,5 @@
 """The one problem that every kernel model comes down to."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -23,10 +22,15 @@ class Dual:
     high: Floats
     start: Floats  # feasible, so it also fixes the sums
     split: int  # variables before this form one group, and any others a second
-    # The size of the decision values, given the groups' levels and a typical kernel value.
-    # Below 1 it tightens `tol`, which would otherwise be met before any work is done.
-    scale: Callable[[list[float], float], float] = lambda levels, kernel: 1.0
+    # The size of the decision values is that of `level_weights . levels`, or `least_scale` if that
+    # is more. Below 1 it tightens `tol`, which would otherwise be met before any work is done.
+    least_scale: float = 1.0
+    level_weights: tuple[float, float] = (0.0, 0.0)
     is_normalised: bool = False  # the model will be divided by that scale
+
+    def scale(self, levels: list[float]) -> float:
+        weighted = self.level_weights[0] * levels[0] + self.level_weights[1] * levels[-1]
+        return max(abs(weighted), self.least_scale)
 
     @property
     def groups(self) -> list[slice]:
@@ -65,18 +69,46 @@ class Dual:
         return alpha
 
 
-Status = Literal["optimal", "max_iter", "halted", "imprecise", "stalled", "bounds_reduced"]
+class Options(NamedTuple):
+    tol: float
+    max_iter: int  # -1 for no limit
+    shrinking: bool
 
 
-class Solution(NamedTuple):
+# "imprecise": float64 resolves no more. "primal_only": `weights` are optimal, but no float64
+# coefficients reproduce them. "bounds_reduced": solved for the largest workable bounds.
+Status = Literal[
+    "optimal", "max_iter", "halted", "imprecise", "stalled", "bounds_reduced", "primal_only"
+]
+
+
+class Scores(NamedTuple):
+    """K @ coef as it was computed. Since the anchor, only values of one precision were added."""
+
+    values: Floats
+    mass: Floats  # at least K @ |coef|, for kernels whose bound uses it
+    single: bool
+    anchor: Floats  # row coefficients,
+    anchor_mass: Floats
+    anchor_errors: Floats  # and a bound on each score's error there, plus all summation since
+
+
+class DualState(NamedTuple):
+    """Where a solve ended. Given only `coef`, it is a guess for the next one to start near."""
+
     coef: Floats  # per row
-    levels: list[float]  # per group: the gain shared by its free variables
-    gap: float
-    n_iter: int
-    status: Status
-    noise: float  # of the decision values, from float64 rounding
-    single: bool  # whether float32 kernel values were good enough
-    scale: float  # see `Dual.scale`
+    levels: list[float] = []  # per group: the gain shared by its free variables  # noqa: RUF012
+    gap: float = np.inf  # a proven bound on the KKT gap, the levels included
+    status: Status = "halted"
+    n_iter: int = 0
+    methods: frozenset[str] = frozenset()  # that ran
+    scale: float = 1.0  # see `Dual.scale`
+    noise: float = 0.0  # roughly, of decision values in float64
+    weights: Floats | None = None  # of a linear kernel, where `coef` cannot carry them
+    # For a problem on the same rows and kernel to resume from:
+    scores: Scores | None = None
+    bound: float = 0.0  # the largest
+    filled: float = 0.0  # the sums that the problem fixed
 
 
 class Unbounded(ValueError):

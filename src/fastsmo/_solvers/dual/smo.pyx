@@ -2,56 +2,49 @@
 
     maximise  target . a - a . K a / 2,   low <= a <= high,   each group's sum of a fixed.
 
-Each round takes a few hundred variables, computes only their square tile of K, moves pairs
-inside it, and then updates the other rows' scores for the variables that moved. Shrinking is
-by nesting: when most rows cannot move, the rest are solved as a compact problem of their own,
-and only the net change reaches the others. Where a kernel value is dear and most of the rows
-that matter fit in memory, they are cached instead.
+This is the decomposition of Joachims (1999) around the pair steps of Fan, Chen and Lin (2005).
+Each round takes a working set of a few hundred variables, gets their square block of K, moves
+pairs inside it, and then updates the other rows' scores for the variables that moved. Shrinking is
+by nesting: when most rows cannot move, the rest are solved as a compact problem of their own, and
+only the net change reaches the others.
 """
 cimport cython
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int64_t, uint8_t
 from libc.stdlib cimport qsort
 from libc.string cimport memcpy, memset
 
-from fastsmo._simd.table cimport MAX_BLOCK, MAX_FREE, Block, Table
+from fastsmo._kernels.cache cimport Budget, Submatrix
+from fastsmo._kernels.values cimport Targets, Terms, Values, checked_ids
 from fastsmo._parallel.scratch cimport Scratch, round_up
 from fastsmo._parallel.team cimport Team
-from fastsmo._kernels.tiles cimport Targets, Tiles
+from fastsmo._simd.table cimport MAX_BLOCK, MAX_FREE, Block, Table
 
-include "cache.pxi"
+from fastsmo import _tuning as tuning
+
 include "level.pxi"
 
 cdef enum:
-    SMALLEST_SET = 128
-    LARGEST_SET = 1024
-    SCOUTED = 4000               # rows, above which a cold start begins on a sample
     ROUND_STEPS = 200000         # about 50 ms, between two chances to interrupt
 
-# Times are flat around these values, on all kinds of data that were tried.
-cdef double SET_SHARE = 0.15     # a working set is solved to this share of the gap,
-cdef double NEST_SHARE = 0.1     # and a nested level to this one
-cdef double REACH = 0.3          # rows this share of the gap from violating count as movable
-cdef double DEAR_CYCLES = 160    # per panel row: what makes kernel values worth caching
+cdef int64_t SMALLEST_SET = tuning.SMALLEST_SET, LARGEST_SET = tuning.LARGEST_SET
+cdef int64_t SAMPLED_ROWS = tuning.SAMPLED_ROWS
+cdef double SET_SHARE = tuning.SET_SHARE, NEST_SHARE = tuning.NEST_SHARE
+cdef double ACTIVE_SHARE = tuning.ACTIVE_SHARE
 
 
 @cython.final
 cdef class Smo:
-    """Solves one problem after another on the same kernel, reusing its memory.
-
-    `cache_bytes` bounds the tile and the cache. Decisions rest on it alone; `share` says what
-    part of it, and of `spare_bytes` for packed rows, this solver may really use. The result
-    does not depend on the share. A `cache` that is passed in keeps its rows for later solvers.
-    """
-    cdef Tiles tiles
+    """Pair steps on the values of an `Evaluator`, in one precision."""
+    cdef Values values
+    cdef Budget budget
     cdef Team team
     cdef const Table* table
-    cdef RowCache cache
     cdef Scratch scratch, tile_space
     cdef bint shrinking
-    cdef int64_t cache_bytes, spare_bytes, largest_set
-    cdef int64_t steps, max_steps
-    cdef bint cache_lasts        # beyond this solver, for problems on the same rows
+    cdef int64_t largest_set, steps, max_steps
+    # No score went through more roundings than this, in sums whose weights' sizes total `travel`.
+    cdef readonly double n_roundings, travel
 
     cdef int64_t size            # that the next working set aims for
     cdef int64_t n_members, tile_bytes
@@ -59,66 +52,54 @@ cdef class Smo:
     cdef Block block
     cdef int64_t* members        # the variables in the set, newest first
     cdef int64_t* placed         # the same by position in the block; -1 for padding
-    cdef int64_t* ids
     cdef int64_t* keys
-    cdef int64_t* missing
-    cdef void** rows
-    cdef void** new_rows
+    cdef int64_t* moved
+    cdef void** lines
+    cdef double* before
     cdef double* moves
     cdef double inner_middles[2]  # where the last nested level's gains met
     cdef int64_t n_buckets
     cdef double* best            # (run, side, bucket)
     cdef int64_t* where
 
-    # The cached rows being added, for the team.
-    cdef int64_t n_adding
-    cdef const double* adding_moves
-    cdef double* adding_sums
-    cdef int64_t adding_end
-
-    def __init__(self, Tiles tiles not None, int64_t cache_bytes, int64_t spare_bytes,
-                 double share, bint shrinking, RowCache cache=None):
-        self.tiles, self.team, self.table = tiles, tiles.team, tiles.table
-        self.shrinking = shrinking
+    def __init__(self, K, bint single, bint shrinking):
+        self.values = K.values(single)
+        self.team, self.table, self.shrinking = self.values.team, self.values.table, shrinking
         self.largest_set = LARGEST_SET
-        while self.largest_set > 32 and self.bytes_for(self.largest_set) > cache_bytes // 2:
+        cdef int64_t room = K.matrix.cache_bytes // 2
+        while self.largest_set > 32 and self.bytes_for(self.largest_set) > room:
             self.largest_set //= 2
-        self.cache_bytes = cache_bytes - self.bytes_for(self.largest_set)
-        self.spare_bytes = <int64_t>(share * spare_bytes)
-        self.cache, self.cache_lasts = cache or RowCache(), cache is not None
-        self.cache.n_bytes = <int64_t>(share * cache_bytes) - self.bytes_for(self.largest_set)
-        self.scratch = Scratch()
-        cdef int64_t* space = <int64_t*>self.scratch.take(20 * 8 * MAX_BLOCK)
-        self.members, self.placed = space, space + MAX_BLOCK
-        self.ids, self.keys = space + 2 * MAX_BLOCK, space + 3 * MAX_BLOCK
-        self.missing = space + 4 * MAX_BLOCK
-        self.rows, self.new_rows = <void**>(space + 5 * MAX_BLOCK), <void**>(space + 6 * MAX_BLOCK)
-        self.moves = <double*>(space + 7 * MAX_BLOCK)
+        self.budget, self.scratch = K.budget(self.bytes_for(self.largest_set)), Scratch()
+        cdef int64_t* space = <int64_t*>self.scratch.take(22 * 8 * MAX_BLOCK)
+        self.members, self.placed, self.keys = space, space + MAX_BLOCK, space + 2 * MAX_BLOCK
+        self.before = <double*>(space + 3 * MAX_BLOCK)
+        self.moved, self.moves = space + 4 * MAX_BLOCK, <double*>(space + 6 * MAX_BLOCK)
         self.block.gain = <double*>(space + 8 * MAX_BLOCK)
         self.block.alpha = <double*>(space + 9 * MAX_BLOCK)
         self.block.low = <double*>(space + 10 * MAX_BLOCK)
         self.block.high = <double*>(space + 11 * MAX_BLOCK)
         self.block.space = <double*>self.scratch.take(8 * MAX_FREE * MAX_FREE)
         self.best, self.where = <double*>(space + 12 * MAX_BLOCK), space + 16 * MAX_BLOCK
+        self.lines = <void**>(space + 20 * MAX_BLOCK)
 
     cdef inline int64_t bytes_for(self, int64_t size) noexcept nogil:
         return size * (size + 3 * self.table.width) * self.table.real_bytes
 
-    def solve(self, problem, double[::1] alpha, double[::1] scores, double goal,
+    def solve(self, problem, double[::1] alpha, double[::1] scores, double[::1] mass, double goal,
               int64_t max_steps):
-        """Improve `alpha` and its `scores` in place until the gap is under `goal`, `max_steps`
-        pairs have moved, no pair can, or the team is halted. Return the pairs moved."""
-        cdef const int64_t[::1] rows = problem.rows
+        """Improve `alpha`, its `scores` and `mass` in place until the gap is under `goal`,
+        `max_steps` pairs have moved, no pair can, or the team is halted. Return the pairs moved."""
         cdef const double[::1] target = problem.target, low = problem.low, high = problem.high
-        cdef int64_t v, n = rows.shape[0], count = alpha.shape[0]
-        if not (n > 0 and scores.shape[0] == n and (count == n or count == 2 * n)
+        cdef int64_t v, n = len(problem.rows), count = alpha.shape[0]
+        if not (0 < n == scores.shape[0] == mass.shape[0] and (count == n or count == 2 * n)
                 and target.shape[0] == low.shape[0] == high.shape[0] == count):
             raise ValueError("The problem's arrays differ in length.")
         cdef Level level = Level()
         level.allocate(n, count, self.table.width)
-        level.split, level.has_all_rows = problem.split, n == self.tiles.source_side.rows.n_rows
-        memcpy(<void*>level.targets.ids, &rows[0], 8 * n)
+        level.split, level.is_outermost = problem.split, True
+        memcpy(level.ids, checked_ids(problem.rows, self.values.n_sources), 8 * n)
         memcpy(level.scores, &scores[0], 8 * n)
+        memcpy(level.mass, &mass[0], 8 * n)
         for v in range(count):
             level.target[v], level.low[v], level.high[v] = target[v], low[v], high[v]
             level.set_alpha(v, alpha[v])
@@ -127,6 +108,7 @@ cdef class Smo:
         self.descend(level, goal)
         memcpy(&alpha[0], level.alpha, 8 * count)
         memcpy(&scores[0], level.scores, 8 * n)
+        memcpy(&mass[0], level.mass, 8 * n)
         return self.steps
 
     cdef int64_t size_for(self, Level level) noexcept nogil:
@@ -138,37 +120,14 @@ cdef class Smo:
             size *= 2
         return size
 
-    cdef int start_caching(self, Level level, int64_t n_wanted) except -1:
-        """Cache the level's rows if about `n_wanted` of them fit, keeping any already there."""
-        cdef int64_t row_bytes = round_up(level.n_rows, self.table.width) * self.table.real_bytes
-        level.cached = level.n_variables > self.size and self.cache_bytes // row_bytes >= n_wanted
-        if level.cached:
-            self.cache.prepare((<char*>level.targets.ids)[:8 * level.n_rows], level.n_rows,
-                               row_bytes)
-        return 0
-
     cdef int descend(self, Level level, double goal) except -1:
-        """Solve a level with the memory that suits it."""
-        if self.tiles.value_cycles * self.table.width > DEAR_CYCLES:
-            self.start_caching(level, level.n_rows // 6)
-        cdef int64_t packed = round_up(level.n_rows, self.table.width) // self.table.width
-        packed *= self.tiles.panel_bytes
-        if self.tiles.kernel.center == NULL or packed > self.spare_bytes:
-            packed = 0
-        if packed:
-            level.targets.panels = <char*>level.scratch.take(packed)
-        self.spare_bytes -= packed
-        try:
-            with nogil:
-                if packed:
-                    self.tiles.pack(&level.targets)
-                # Half of a small matrix costs less than its tiles and rows would, all the more
-                # where each fetch must pack long sparse rows anew.
-                if level.n_rows <= (MAX_BLOCK if packed == 0 else LARGEST_SET):
-                    self.fetch_all(level)
-                self.improve(level, goal)
-        finally:
-            self.spare_bytes += packed
+        level.K = Submatrix()
+        level.K.open(self.values, self.budget, level.ids, level.n_rows,
+                     level.n_variables <= self.size)
+        with nogil:
+            self.improve(level, goal)
+        level.K.close()
+        level.K = None
         return 0
 
     cdef int improve(self, Level level, double goal) except -1 nogil:
@@ -176,8 +135,9 @@ cdef class Smo:
         cdef int64_t before
         cdef bint may_fetch_all = True
         self.n_members = 0
-        if self.shrinking and not level.cached and level.n_rows > SCOUTED and level.is_at_zero():
-            self.scout(level, goal)
+        if (self.shrinking and not level.K.is_cached and level.n_rows > SAMPLED_ROWS
+                and level.is_at_zero()):
+            self.start_on_sample(level, goal)
         while True:
             gap = self.survey(level)
             if self.steps:
@@ -186,19 +146,20 @@ cdef class Smo:
                 return 0
             # With many free variables shrinking gains little, and the same rows recur fit after
             # fit, so a lasting cache pays even for cheap values.
-            if (self.cache_lasts and not level.cached and level.n_rows > self.largest_set
-                    and level.has_all_rows and 5 * level.count_free() > level.n_rows):
+            if (self.budget.lasts and not level.K.is_cached and level.n_rows > self.largest_set
+                    and level.is_outermost
+                    and 5 * level.count_free() > level.n_rows):
                 with gil:
-                    self.start_caching(level, level.count_free())
-            if level.cached and may_fetch_all and 12 * self.cache.n_claimed > level.n_rows:
+                    level.K.cache_if_room(level.count_free())
+            if may_fetch_all and level.K.is_filling():
                 may_fetch_all = False
                 if level.count_violators(self.table) > 0.7 * level.n_rows:
-                    self.fetch_all(level)  # most rows will be support vectors
+                    level.K.fetch_all()  # most rows will be support vectors
             before = self.steps
-            if not (self.shrinking and not level.cached and level.n_rows > 4 * self.size
+            if not (self.shrinking and not level.K.is_cached and level.n_rows > 4 * self.size
                     and self.shrink(level, gap, goal)):
                 self.choose(level)
-                if self.n_members == level.n_variables:
+                if level.n_variables <= self.size:
                     self.work_set(level, 0.99 * goal)
                 else:
                     self.work_set(level, max(SET_SHARE * gap, 0.5 * goal))
@@ -208,7 +169,7 @@ cdef class Smo:
             if self.steps == before:
                 return 0
 
-    cdef int scout(self, Level level, double goal) except -1 nogil:
+    cdef int start_on_sample(self, Level level, double goal) except -1 nogil:
         """Many early moves are undone later, and each costs a kernel value per row. So make
         them on a sample, and then on just the rows that violate the sample's solution."""
         cdef double gap = self.survey(level)
@@ -227,14 +188,14 @@ cdef class Smo:
         """Solve the rows that can still move as a level of their own, if they are under half."""
         cdef double[2] middles = [level.middle(0), level.middle(1)]
         cdef double aim = NEST_SHARE * gap
-        cdef int64_t count = level.mark_within(self.table, middles, REACH * gap)
+        cdef int64_t count = level.mark_within(self.table, middles, ACTIVE_SHARE * gap)
         if 2 * count >= level.n_rows:
             memset(level.marks, 0, level.n_rows)
             return False
         # Passing each improvement of a few rows on to all the others would be most of the work.
         # With the next nearest rows for company, they can go much further in one visit.
         if 8 * count < level.n_rows and aim > 2 * goal:
-            count = level.mark_nearest(self.table, middles, REACH * gap, level.n_rows // 4)
+            count = level.mark_nearest(self.table, middles, ACTIVE_SHARE * gap, level.n_rows // 4)
             aim /= 100
         with gil:
             self.nest(level, count, aim if aim > 2 * goal else 0.9 * goal)
@@ -296,153 +257,127 @@ cdef class Smo:
         cdef int64_t group, k, v, end = 0, count = 0
         cdef double middle
         memcpy(self.keys, self.members, 8 * self.n_members)
-        if level.cached:  # cached rows are read much faster from left to right
+        if level.K.is_cached:  # cached rows are read much faster from left to right
             qsort(self.keys, self.n_members, 8, compare)
         for group in range(2):
             middle = level.middle(group)
             for k in range(self.n_members):
                 v = self.keys[k]
                 if (v >= level.split) == group:
-                    self.placed[end], self.ids[end] = v, level.targets.ids[level.row(v)]
+                    self.placed[end], self.moved[end] = v, level.row(v)
                     # Gains are taken about their middle, where float32 is most exact.
                     block.gain[end] = level.target[v] - level.scores[level.row(v)] - middle
                     block.alpha[end] = level.alpha[v]
                     block.low[end], block.high[end] = level.low[v], level.high[v]
                     end += 1
             while end % self.table.width:
-                self.placed[end], self.ids[end] = -1, self.ids[0]
+                self.placed[end], self.moved[end] = -1, self.moved[0]
                 block.gain[end] = block.alpha[end] = block.low[end] = block.high[end] = 0
                 end += 1
             block.ends[group] = end
-        self.compute_tile(level)
+        self.make_room(end)
+        level.K.block(self.moved, end, self.lines)
         self.steps += self.table.pair_steps(
             block, goal, min(<int64_t>ROUND_STEPS, self.max_steps - self.steps))
         for k in range(end):
             v = self.placed[k]
             if v >= 0 and block.alpha[k] != level.alpha[v]:
-                self.keys[count], self.ids[count] = level.row(v), self.ids[k]
-                self.moves[count] = block.alpha[k] - level.alpha[v]
-                self.rows[count] = self.tile + k * block.stride * self.table.real_bytes
+                if not level.marks[level.row(v)]:
+                    level.marks[level.row(v)] = 1
+                    self.keys[count], self.before[count] = level.row(v), level.coef(level.row(v))
+                    count += 1
                 level.set_alpha(v, block.alpha[k])
-                count += 1
-        if self.n_members == level.n_variables and level.n_runs() == 1:  # the tile is all of K
-            self.table.add_weighted(self.rows, self.moves, count, 0, end, level.scores)
-            return 0
-        if level.cached and self.cache.capacity > 0:
-            return self.add_cached(level, count)
-        return self.tiles.add(level.targets, self.ids, self.moves, count, level.scores)
+        for k in range(count):
+            level.marks[self.keys[k]] = 0
+        cdef Terms terms = self.terms_of(level, self.keys, self.before, count, self.moved,
+                                         self.moves)
+        if level.n_variables <= self.size and level.n_runs() == 1:  # the tile is all of K
+            for k in range(terms.count):
+                self.lines[k] = self.tile + terms.ids[k] * block.stride * self.table.real_bytes
+            self.table.add_weighted(self.lines, terms.weights, terms.split, 0, end, level.positive)
+            self.table.add_weighted(self.lines + terms.split, terms.weights + terms.split,
+                                    terms.count - terms.split, 0, end, level.negative)
+        else:
+            level.K.add(terms, level.positive, level.negative)
+        level.absorb()
+        return 0
 
-    cdef int compute_tile(self, Level level) except -1 nogil:
-        cdef int64_t k, count = 0, end = self.block.ends[1]
-        # Picking values out of a cached row reads most of it from memory.
-        cdef bint copying = level.cached and self.tiles.value_cycles > min(8, level.n_rows / end)
-        cdef Copies copies = Copies(<const void**>self.new_rows, self.missing, &self.block,
-                                    self.tiles.single)
+    cdef int make_room(self, int64_t size) except -1 nogil:
+        """Lay out the working set's tile."""
         # An odd number of cache lines keeps the rows from crowding into a few cache sets.
-        cdef int64_t row_bytes = round_up(end * self.table.real_bytes, 128) + 64
-        if end * row_bytes > self.tile_bytes:
+        cdef int64_t k, row_bytes = round_up(size * self.table.real_bytes, 128) + 64
+        if size * row_bytes > self.tile_bytes:
             with gil:
                 self.tile_space, self.tile_bytes = Scratch(), 0
-                k = max(end * row_bytes, self.bytes_for(self.size))
+                k = max(size * row_bytes, self.bytes_for(self.size))
                 self.tile = <char*>self.tile_space.take(k)
                 self.tile_bytes = k
         self.block.tile, self.block.stride = self.tile, row_bytes // self.table.real_bytes
-        for k in range(end):
-            self.missing[k], copies.rows[k] = level.row(max(self.placed[k], 0)), NULL
-            if self.placed[k] >= 0 and copying:
-                copies.rows[k] = self.cache.peek(self.missing[k])
-            if self.placed[k] >= 0 and copies.rows[k] == NULL:
-                self.keys[count], self.rows[count] = self.ids[k], self.tile + k * row_bytes
-                count += 1
-        if count == self.n_members:
-            for k in range(end):
-                self.rows[k] = self.tile + k * row_bytes
-            return self.tiles.fill_square(Targets(self.ids, end, NULL), self.rows)
-        self.team.run(copy_job, &copies, end // COPIED_ROWS, 4.0 * (end - count) * end)
-        return self.tiles.fill(Targets(self.ids, end, NULL), self.keys, count, self.rows)
-
-    cdef int fetch_rows(self, Level level, const int64_t* keys, int64_t count) except -1 nogil:
-        """Point `rows` at these rows of the level's kernel matrix, computing the missing ones."""
-        cdef int64_t k, n_missing = self.cache.fetch(keys, count, self.rows, self.missing)
-        self.cache.is_whole = False
-        for k in range(n_missing):
-            self.new_rows[k] = self.rows[self.missing[k]]
-            self.missing[k] = level.targets.ids[keys[self.missing[k]]]
-        self.tiles.fill(level.targets, self.missing, n_missing, self.new_rows)
-        self.cache.is_whole = True
+        for k in range(size):
+            self.lines[k] = self.tile + k * row_bytes
         return 0
 
-    cdef int fetch_all(self, Level level) except -1 nogil:
-        """If the whole matrix fits and most of it is missing, compute it at half price."""
-        if level.cached and self.cache.capacity == level.n_rows > 2 * self.cache.n_claimed:
-            self.cache.is_whole = False
-            self.tiles.fill_square(level.targets, self.cache.claim_all())
-            self.cache.is_whole = True
-        return 0
+    cdef Terms terms_of(self, Level level, const int64_t* rows, const double* before, int64_t count,
+                        int64_t* keys, double* moves) noexcept nogil:
+        """What these rows' coefficients have gained since they were `before`: first in their
+        positive parts, then in their negative ones. `keys` and `moves` need room for both."""
+        cdef Terms terms = Terms(keys, moves, 0, 0)
+        cdef double sign, move
+        cdef int64_t side, k
+        for side in range(2):
+            sign, terms.split = 1 - 2 * side, terms.count
+            for k in range(count):
+                move = max(sign * level.coef(rows[k]), 0.0) - max(sign * before[k], 0.0)
+                if move != 0:
+                    keys[terms.count], moves[terms.count] = rows[k], sign * move
+                    terms.count += 1
+                    self.travel += fabs(move)
+        self.n_roundings += terms.count + 3
+        return terms
 
-    cdef int add_cached(self, Level level, int64_t count) except -1 nogil:
-        cdef int64_t first = 0
-        self.adding_sums = level.scores
-        self.adding_end = round_up(level.n_rows, self.table.width)
-        while first < count:
-            self.n_adding = min(self.cache.capacity, count - first)
-            self.adding_moves = self.moves + first
-            self.fetch_rows(level, self.keys + first, self.n_adding)
-            self.team.run(add_cached_job, <void*>self, self.team.size,
-                          0.5 * self.n_adding * level.n_rows)
-            first += self.n_adding
-        return 0
-
-    cdef int nest(self, Level level, int64_t n_movable, double goal) except -1:
+    cdef int nest(self, Level level, int64_t n_active, double goal) except -1:
         """Solve the marked rows as a level of their own, then pass the net change on."""
         cdef Level inner = Level()
-        inner.allocate(n_movable, n_movable * (level.n_variables // level.n_rows), self.table.width)
+        inner.allocate(n_active, n_active * (level.n_variables // level.n_rows), self.table.width)
         inner.gather(level)
         self.descend(inner, goal)
         self.inner_middles = [inner.middle(0), inner.middle(1)]
         self.n_members = 0
 
-        cdef int64_t n_rest = level.n_rows - n_movable
-        cdef int64_t* rest = <int64_t*>inner.scratch.take(8 * n_rest)
-        cdef double* sums = <double*>inner.scratch.take(8 * (n_rest + self.table.width), True)
-        cdef int64_t* moved = <int64_t*>inner.targets.ids
-        cdef double* moves = inner.target
-        cdef int64_t v, i, k = 0, count = 0
+        cdef int64_t n_rest = level.n_rows - n_active
+        cdef int64_t* rest = <int64_t*>inner.scratch.take(8 * (n_rest + 4 * n_active))
+        cdef int64_t* keys = rest + n_rest
+        cdef int64_t* active = inner.ids
+        cdef double* before = inner.target
+        cdef Terms terms
+        cdef int64_t v, i, k = 0
         with nogil:
-            memset(moves, 0, 8 * n_movable)
-            for v in range(level.n_variables):
-                if level.marks[level.row(v)]:
-                    moves[inner.row(k)] += inner.alpha[k] - level.alpha[v]
-                    level.set_alpha(v, inner.alpha[k])
-                    k += 1
-            for k in range(n_movable):
-                moved[count], moves[count] = moved[k], moves[k]
-                count += moves[k] != 0
-            k = 0
             for i in range(level.n_rows):
-                if not level.marks[i]:
-                    rest[k] = level.targets.ids[i]
+                if level.marks[i]:
+                    active[k], before[k] = i, level.coef(i)
                     k += 1
-            self.tiles.add(Targets(rest, n_rest, NULL), moved, moves, count, sums)
+                else:
+                    rest[i - k] = level.ids[i]
+            for v in range(inner.n_variables):
+                level.set_alpha(active[inner.row(v)] + level.n_rows * (v >= n_active),
+                                inner.alpha[v])
+            terms = self.terms_of(level, active, before, n_active, keys,
+                                  <double*>(keys + 2 * n_active))
+            for k in range(terms.count):
+                keys[k] = level.ids[keys[k]]
+            self.values.add(Targets(rest, n_rest, NULL), terms, level.positive, level.negative)
             k = 0
             for i in range(level.n_rows):
                 if level.marks[i]:
-                    level.scores[i] = inner.scores[k]
+                    level.scores[i], level.mass[i] = inner.scores[k], inner.mass[k]
                     k += 1
                 else:
-                    level.scores[i] += sums[i - k]
+                    level.scores[i] += level.positive[i - k] + level.negative[i - k]
+                    level.mass[i] += level.positive[i - k] - level.negative[i - k]
+            memset(level.positive, 0, 16 * (level.negative - level.positive))
             memset(level.marks, 0, level.n_rows)
         return 0
 
 
 cdef int compare(const void* a, const void* b) noexcept nogil:
     return 1 if (<const int64_t*>a)[0] > (<const int64_t*>b)[0] else -1
-
-
-cdef void add_cached_job(void* smo, int64_t chunk, int64_t seat) noexcept nogil:
-    # One long stretch of each row per thread, since short ones defeat the prefetcher.
-    cdef int64_t end = (<Smo>smo).adding_end
-    cdef int64_t length = round_up(1 + end // (<Smo>smo).team.size, (<Smo>smo).table.width)
-    (<Smo>smo).table.add_weighted(
-        (<Smo>smo).rows, (<Smo>smo).adding_moves, (<Smo>smo).n_adding, length * chunk,
-        min(length * (chunk + 1), end), (<Smo>smo).adding_sums)
