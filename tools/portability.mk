@@ -2,10 +2,15 @@
 PYTHONS ?= python3.11 python3.12 python3.13
 TRY_INSTALL := TESTS='$(TESTS)' EXTRAS='$(EXTRAS)' tools/try_install.sh
 
-.PHONY: check-all check-wheel check-git check-oldest check-clang check-no-avx check-arm \
-	check-workflows
+CONDA_CREATE ?= micromamba create --quiet --yes --override-channels --channel conda-forge
+# The ordinary build, for environments other than .venv: one abi3 module serves every Python.
+SITE := build/release/site
 
-check-all: check-wheel check-git check-oldest check-clang check-no-avx check-arm check-workflows
+CHECKS := check-wheel check-git check-oldest check-newest check-conda check-clang check-windows \
+	check-no-avx check-arm check-workflows
+.PHONY: check-all $(CHECKS)
+
+check-all: $(CHECKS)
 
 check-wheel: wheel
 	for python in $(PYTHONS); do $(TRY_INSTALL) $$python $(CURDIR)/wheelhouse/*.whl || exit; done
@@ -20,6 +25,45 @@ check-oldest: .venv/pip
 		| grep -oE '[A-Za-z0-9-]+>=[0-9.]+' | sed 's/>=/==/' | tee build/oldest.txt
 	$(TRY_INSTALL) $(firstword $(PYTHONS)) file://$(CURDIR) \
 		--constraint build/oldest.txt --build-constraint build/oldest.txt
+
+# Pre-releases too. The extra `onnx` is left out, since it holds scikit-learn back.
+check-newest: $(SITE)
+	rm -rf build/newest
+	$(CONDA_CREATE) --prefix $(CURDIR)/build/newest python python-gil pip
+	build/newest/bin/pip install --quiet --no-compile --pre scikit-learn
+	PYTHONPATH=$(CURDIR)/$< build/newest/bin/python -W error tools/smoke.py
+	$(if $(TESTS),build/newest/bin/pip install --quiet --no-compile --group test \
+		matplotlib 'dask[array,dataframe,distributed]')
+	$(if $(TESTS),PYTHONPATH=$(CURDIR)/$< build/newest/bin/python -m pytest $(TESTS))
+
+# With these builds of BLAS, unlike the wheels', each thread has a limit of its own.
+build/conda-mkl: BLAS = 'libblas=*=*mkl'
+build/conda-openmp: BLAS = 'libblas=*=*openblas' 'libopenblas=*=*openmp*'
+build/conda-%:
+	$(CONDA_CREATE) --prefix $(CURDIR)/$@ python=3.12 scikit-learn 'threadpoolctl>=3.7' pytest $(BLAS)
+
+check-conda: $(SITE) build/conda-mkl build/conda-openmp
+	for blas in mkl openmp; do \
+		export PYTHONPATH=$(CURDIR)/$<; \
+		build/conda-$$blas/bin/python tools/smoke.py && \
+		build/conda-$$blas/bin/python -m pytest tests/test_threads.py tests/test_schedule.py \
+		|| exit; \
+	done
+
+check-windows: $(SITE) build/windows/python .venv/group-windows
+	$(BIN)/python tools/build_for_windows.py build/release build/windows
+	tools/wine_python.sh tools/smoke.py
+	$(if $(TESTS),tools/wine_python.sh -m pytest $(TESTS))
+
+# pip reads requirements' markers for this system, so colorama and tzdata are named here.
+# Python's `_wmi` module does not work under wine; without it, `platform` finds its facts elsewhere.
+build/windows/python: | .venv/pip
+	$(CONDA_CREATE) --prefix $(CURDIR)/$@.part --platform win-64 python=3.12
+	rm $@.part/DLLs/_wmi.pyd
+	$(PIP) --target $@.part/Lib/site-packages --platform win_amd64 --python-version 3.12 \
+		--only-binary :all: --no-compile scikit-learn matplotlib 'dask[array,distributed]' \
+		colorama tzdata --group test
+	mv $@.part $@
 
 build/clang/site: export CC = clang
 check-clang: build/clang/site .venv/extras .venv/group-test
