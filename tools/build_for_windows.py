@@ -24,7 +24,7 @@ def compile_module(recipe: dict[str, str], module: Path, python: Path) -> None:
     flags = [flag for flag in flags if not flag.startswith("-I/")]
     flags += ["-mevex512"] * ("-mavx512f" in flags)
     zig = [sys.executable, "-m", "ziglang", "cc", "-target", "x86_64-windows-gnu", "-shared", "-s"]
-    windows = ["-DMS_WIN64", f"-I{python / 'include'}", python / "libs" / "python3.lib"]
+    windows = ["-DMS_WIN64=", f"-I{python / 'include'}", python / "libs" / "python3.lib"]
     output = module.with_name(module.name.replace(".abi3.so", ".pyd"))
     command = [*zig, *flags, recipe["file"], *windows, "-o", output]
     subprocess.run(command, cwd=recipe["directory"], check=True)

@@ -27,7 +27,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [sanitize, check-oldest, check-clang, check-no-avx]
+        target: [sanitize, check-oldest, check-newest, check-conda, check-clang, check-no-avx]
     runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@v4
@@ -36,4 +36,6 @@ jobs:
           python-version: "3.11"
       - if: matrix.target == 'check-no-avx'
         run: sudo apt-get update && sudo apt-get install --yes qemu-user
+      - if: matrix.target == 'check-newest' || matrix.target == 'check-conda'
+        uses: mamba-org/setup-micromamba@v2
       - run: make ${{ matrix.target }}
