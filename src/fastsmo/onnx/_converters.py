@@ -8,6 +8,7 @@ from skl2onnx._parse import _parse_sklearn, _parse_sklearn_classifier
 from skl2onnx.common.data_types import Int64TensorType, StringTensorType
 from skl2onnx.common.utils_classifier import get_label_classes
 from sklearn.base import is_classifier, is_outlier_detector
+from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
 from sklearn.utils.validation import check_is_fitted
 
 import fastsmo
@@ -148,13 +149,20 @@ def _has_pair_columns(model: Any) -> bool:
 
 def _binary_signs(scope: Any, model: Any) -> list[float]:
     """What multiplies a two-class `decision_function` in each column of the scores."""
-    # The converters of ensembles read the second column as the second class's.
+    others = [operator.raw_operator for operator in scope.operators.values()]
+    # The converters of ensembles read the second column as the second class's, except that
+    # these two take all of a LinearSVC's columns.
+    if isinstance(model, fastsmo.LinearSVC) and any(
+        isinstance(other, OneVsRestClassifier | OneVsOneClassifier) and model in other.estimators_
+        for other in others
+    ):
+        return [1.0]
     in_ensemble = any(
         hasattr(other, "classes_")
         and not isinstance(other, Estimator)
         and not hasattr(other, "best_estimator_")
         and is_classifier(other)
-        for other in (operator.raw_operator for operator in scope.operators.values())
+        for other in others
     )
     if in_ensemble or _wants_raw_scores(scope, model):
         return [-1.0, 1.0]
