@@ -7,7 +7,7 @@ import warnings
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from oracles import outputs
 from processes import run_python
 from recording import FitCallback, Recorder, callback, needs_callbacks, needs_routed_callbacks
@@ -16,7 +16,8 @@ from sklearn import config_context
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
-from fastsmo import SGDSVC, SVC, LinearSVC, NuSVC
+from fastsmo import SGDSVC, SVC, SVR, LinearSVC, NuSVC
+from fastsmo._estimators import linear_fit
 from fastsmo._solvers.dual import rescue
 
 every_solver = cases(
@@ -24,6 +25,7 @@ every_solver = cases(
     {Model.__name__: Model() for Model in MODELS}
     | {
         "linear kernel": SVC(kernel="linear"),
+        "linear SVR": SVR(kernel="linear"),
         "probability": SVC(probability=True, random_state=0),
         "nu with probability": NuSVC(probability=True, random_state=0),
         "descent": LinearSVC(loss="hinge", dual=True),
@@ -113,14 +115,15 @@ def test_scikit_learns_progress_bar_reaches_into_a_search(Model, capsys):
 
 @each([SVC, LinearSVC])
 @needs_callbacks
-def test_scikit_learns_scoring_monitor_scores_the_final_model(Model):
+def test_scikit_learns_scoring_monitor_scores_every_round(Model):
     X, y = blobs()
     parameters = inspect.signature(callback.ScoringMonitor).parameters
     keyword = next(iter(parameters))  # it varies by release
     monitor = callback.ScoringMonitor(**{keyword: "accuracy"})
-    model = watched(Model(), monitor).fit(X, y)
+    model = Model().set_callbacks(monitor, recorder := Recorder()).fit(X, y)
     log = monitor.get_logs()
     rows = log.data if keyword == "scoring" else log.train_scores
+    assert len(rows) == recorder.events.count("end round") + 1 > 2
     assert model.score(X, y) in [row["accuracy"] for row in rows]
 
 
@@ -147,6 +150,56 @@ with pytest.raises(ImportError, match="Callbacks need"):
     fastsmo.SVC().set_callbacks(object())
 """
     run_python("-c", program)
+
+
+class Collector(FitCallback):
+    """Keeps the model of every task."""
+
+    def __init__(self):
+        self.models = []
+
+    def setup(self, estimator, context): ...
+
+    def teardown(self, estimator, context): ...
+
+    def on_fit_task_begin(self, estimator, context): ...
+
+    def on_fit_task_end(self, estimator, context, *, fitted_estimator=None):
+        self.models.append(fitted_estimator)
+
+
+@every_solver
+@pytest.mark.parametrize(("n", "k"), [(60, 3), (1800, 2), (1800, 3), (7000, 2)])
+@needs_callbacks
+def test_every_round_has_a_model_and_the_last_is_the_result(model, n, k):
+    X, y = problem(model, n, k=k)
+    X, y = X + 3, y + 5  # so that the intercepts matter
+    collector = Collector()
+    want = outputs(watched(model, collector).fit(X, y), X[:50])
+    assert_array_equal(want, outputs(clone(model).fit(X, y), X[:50]))
+    rounds = [outputs(found, X[:50]) for found in collector.models[:-2]]
+    assert np.isfinite(rounds).all()
+    assert np.abs(rounds[-1] - want).max() < 0.1 * want.std()
+
+
+@needs_callbacks
+@pytest.mark.parametrize("model", [SVC(), SVR(), SGDSVC(random_state=0)], ids=repr)
+def test_a_rounds_model_has_the_weights_of_a_fit_stopped_there(model):
+    X, y = problem(model, 7000)
+    collector, answers = Collector(), iter([False, False, True, True])
+    watched(model, collector).fit(X, y)
+    stopped = watched(model, Recorder(lambda: next(answers))).fit(X, y)
+    name = "coef_" if isinstance(model, SGDSVC) else "dual_coef_"
+    assert_allclose(getattr(collector.models[2], name), getattr(stopped, name), atol=1e-12)
+
+
+@needs_callbacks
+def test_batches_of_classes_fill_their_own_lines(monkeypatch):
+    monkeypatch.setattr(linear_fit, "problems_per_batch", lambda *shape: 4)
+    collector = Collector()
+    model = watched(LinearSVC(loss="hinge", dual=True), collector).fit(*blobs(900, k=9))
+    assert not collector.models[0].coef_[4:].any()
+    assert_allclose(collector.models[-3].coef_, model.coef_, atol=1e-9)
 
 
 class Receiver(FitCallback):

@@ -145,6 +145,7 @@ class BlockRows:
         """Improve these problems' W and widths in place. The result's gaps are proven."""
         self.lines, self.ahead, own_width = lines, None, self.question.task.loss.width
         with one_blas_thread():
+            team.follow("weights", lambda: (lines, W))
             result = newton.minimize(
                 self, W, widths, own_width, 0.99 * tol, max_iter, team, self.iterative
             )

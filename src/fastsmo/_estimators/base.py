@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 from fastsmo._estimators import parameters
 from fastsmo._estimators.callbacks import CallbackSupportMixin
 from fastsmo._estimators.inputs import is_dask
-from fastsmo._estimators.progress import fitting
+from fastsmo._estimators.progress import fitting, offer_models
 from fastsmo._parallel.team import Team
 from fastsmo._parallel.threads import thread_count
 from fastsmo._types import Data
@@ -104,6 +104,9 @@ class Estimator(Versioned, CallbackSupportMixin, BaseEstimator):
                 delattr(self, name)
             self.__dict__.update(before)
             raise
+
+    def _offer_models(self, data: Any, team: Team) -> None:
+        offer_models(self, team, lambda model, state: model._publish(data, state, Team()))
 
     def _begin_path(self) -> None:
         """Promise that from now on only C or its like changes between fits: not the data."""

@@ -84,7 +84,7 @@ class FitTasks:
         self.fit.call_on_fit_task_begin(**self.at_begin)
         self.round = self._begin_round()
 
-    def end_round(self, attributes: Callable[[], dict[str, Any] | None] | None) -> bool:
+    def end_round(self, attributes: Callable[[], dict[str, Any] | None]) -> bool:
         """Return whether to stop. `attributes` is called only if a callback wants the model."""
         stop = self.round.call_on_fit_task_end(**self.at_end, reconstruction_attributes=attributes)
         self.round = None if stop else self._begin_round()

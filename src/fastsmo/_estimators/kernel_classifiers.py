@@ -81,6 +81,7 @@ class KernelClassifier(Classifier, KernelEstimator, metaclass=ABCMeta):
         """
         with self._fitting(X, y, sample_weight) as team:
             data = self._prepare(X, y, sample_weight, team)
+            self._offer_models(data, team)
             self._publish(data, self._solve(data, self._last_state(data), team), team)
         return self
 

@@ -5,6 +5,7 @@ over C is a loop over `_solve`, and `_solve_many` takes many targets through the
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,7 +16,7 @@ from fastsmo._estimators import parameters as rules
 from fastsmo._estimators.linear_advice import advice
 from fastsmo._estimators.linear_base import LinearEstimator
 from fastsmo._estimators.linear_data import LocalSet, Task, TrainingSet, read_training_set
-from fastsmo._estimators.progress import begin_problem
+from fastsmo._parallel.schedule import in_order
 from fastsmo._parallel.team import Team
 from fastsmo._solvers.linear.driver import problems_per_batch
 from fastsmo._solvers.linear.problem import LinearOptions, Result, Start, joined, stacked
@@ -73,6 +74,7 @@ class OptimalLinear(LinearEstimator):
     def _fit(self, X: Data, y: Data, sample_weight: Data) -> Self:
         with self._fitting(X, y, sample_weight) as team:
             data = self._prepare(X, y, sample_weight, team)
+            self._offer_models(data, team)
             self._publish(data, self._solve(data, self._last_state(data), team), team)
         return self
 
@@ -85,14 +87,27 @@ class OptimalLinear(LinearEstimator):
     def _solve(self, data: TrainingSet, start: Result | Start | None, team: Team) -> Result:
         start = start and Start(start.weights, start.alpha)
         size = problems_per_batch(data.n_rows, data.n_columns)
+        seen: dict[int, Floats] = {}  # each line's latest weights, if a watcher asks for them
+
+        def so_far(first: int) -> Result | None:
+            if (latest := team.so_far("weights")) is None:
+                return None
+            seen.update(zip(np.add(latest[0], first).tolist(), latest[1].copy(), strict=True))
+            k, zeros = len(self._tasks(data, 1)) or 1, np.zeros(latest[1].shape[1])
+            W = np.array([seen.get(line, zeros) for line in range(k)])
+            return Result(W, np.full(k, np.inf), np.zeros(k, np.int64), np.ones(k, bool))
+
+        team.follow("state", partial(so_far, 0))
         if not (tasks := self._tasks(data, size)):
             return self._solve_jointly(data, start, team)
-        options, results = self._options(data, size * len(tasks)), []
-        for place, task in enumerate(tasks):
-            begin_problem(team, place, len(tasks))
+        options = self._options(data, size * len(tasks))
+
+        def solve(place: int, team: Team) -> Result:
+            team.follow("state", partial(so_far, place * size))
             part = start and start.subset(slice(place * size, (place + 1) * size))
-            results.append(data.solve(task, self._penalty, part, options, team))
-        return joined(results)
+            return data.solve(tasks[place], self._penalty, part, options, team)
+
+        return joined(in_order(team, solve, range(len(tasks))))
 
     def _publish(self, data: TrainingSet, state: Result, team: Team) -> None:
         self.n_features_in_ = data.n_columns
@@ -126,13 +141,15 @@ class OptimalLinear(LinearEstimator):
         if not all(tasks):
             return [self._solve(data, None, team) for data in sets]
         lines = [(data, task) for data, own in zip(sets, tasks, strict=True) for task in own]
-        options, results = self._options(sets[0], len(lines)), []
-        for begin in range(0, len(lines), size):
-            begin_problem(team, begin // size, -(-len(lines) // size))
+        options = self._options(sets[0], len(lines))
+
+        def solve(begin: int, team: Team) -> Result:
             batch = [
                 data.problems(task, self._penalty) for data, task in lines[begin : begin + size]
             ]
-            results.append(sets[0].solve_batch(stacked(batch), None, options, team))
+            return sets[0].solve_batch(stacked(batch), None, options, team)
+
+        results = in_order(team, solve, range(0, len(lines), size))
         result, ends = joined(results), np.cumsum([len(own) for own in tasks])
         return [
             result.subset(slice(end - len(own), end)) for own, end in zip(tasks, ends, strict=True)

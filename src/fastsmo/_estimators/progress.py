@@ -1,5 +1,6 @@
 """Show a fit's progress, and pass it on to scikit-learn's callbacks."""
 
+import copy
 import math
 import sys
 import time
@@ -44,7 +45,6 @@ class Watcher:
         self.problems = team.problems
         self.first_gap, self.least_gap = math.nan, 0.0
         self.fraction = 0.0
-        self.attributes: Callable[[], dict[str, Any] | None] | None = None
 
     def __call__(self, gap: float) -> bool:
         if math.isnan(self.first_gap) or self.problems != self.team.problems:
@@ -52,7 +52,7 @@ class Watcher:
             self.first_gap, self.least_gap = max(gap, 1.0), math.inf
         self.least_gap = min(self.least_gap, max(gap, 0.0))
         self.draw()
-        return self.tasks is not None and self.tasks.end_round(self.attributes)
+        return bool(self.tasks and self.tasks.end_round(lambda: self.team.so_far("attributes")))
 
     def draw(self, last: bool = False) -> None:
         if self.bar is None:
@@ -90,5 +90,13 @@ def fitting(estimator: Any, X: Data, y: Data, sample_weight: Data) -> Iterator[T
         watcher.close()
 
 
-def begin_problem(team: Team, index: int, n_problems: int) -> None:
-    team.problems = ((index, n_problems),) * (n_problems > 1)
+def offer_models(estimator: Any, team: Team, publish: Callable[[Any, Any], None]) -> None:
+    """Let callbacks have the model of each round: `publish(a copy of the estimator, the state)`."""
+
+    def attributes() -> dict[str, Any] | None:
+        if (state := team.so_far("state")) is None:
+            return None
+        publish(model := copy.copy(estimator), state)
+        return vars(model)
+
+    team.follow("attributes", attributes)

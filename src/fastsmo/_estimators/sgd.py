@@ -1,5 +1,6 @@
 """SGDSVC."""
 
+import copy
 import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -16,6 +17,7 @@ from fastsmo._estimators.callbacks import with_callbacks
 from fastsmo._estimators.docstrings import with_shared_entries
 from fastsmo._estimators.linear import NEVER
 from fastsmo._estimators.linear_base import LinearClassifier
+from fastsmo._estimators.progress import offer_models
 from fastsmo._parallel.team import Team
 from fastsmo._solvers.sgd.passes import Outcome, make_passes
 from fastsmo._solvers.sgd.stochastic import Batch, Stream, make_batch
@@ -163,6 +165,8 @@ class SGDSVC(LinearClassifier):
             stream.state["class_costs"] = np.zeros(len(classes))  # only these rows count
             batch = self._batch(matrix, labels, weights * factors[labels])
             wanted = (factors * totals > 0)[len(classes) == 2 :]
+            offer_models(self, team, SGDSVC._publish_copy)
+            team.follow("state", lambda: stream)
             outcome = make_passes(stream, batch, wanted, self.tol, self.max_iter)
             self._publish(stream, outcome.n_iter)
             self.coef_ = Stream.coef(self._state)
@@ -279,6 +283,10 @@ class SGDSVC(LinearClassifier):
         self._state = stream.state
         self.intercept_ = _public_intercepts(stream.state)
         self.n_iter_, self.t_ = n_iter, stream.steps
+
+    def _publish_copy(self, stream: Stream) -> None:
+        self._publish(stream, 0)
+        self._state = copy.deepcopy(stream.state)
 
     def _begin_path(self) -> None:
         self.warm_start = False  # the result depends on where the steps start

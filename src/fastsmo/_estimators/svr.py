@@ -83,6 +83,7 @@ class KernelRegressor(Regressor, SingleOutput, metaclass=ABCMeta):
         """
         with self._fitting(X, y, sample_weight) as team:
             data = self._prepare(X, y, sample_weight, team)
+            self._offer_models(data, team)
             self._publish(data, self._solve(data, self._last_state(data), team), team)
         return self
 
@@ -325,6 +326,7 @@ class OneClassSVM(SingleOutput, sklearn.svm.OneClassSVM):
         """
         with self._fitting(X, y, sample_weight) as team:
             data = self._prepare(X, y, sample_weight, team)
+            self._offer_models(data, team)
             self._publish(data, self._solve(data, self._last_state(data), team), team)
         return self
 
@@ -341,6 +343,7 @@ class OneClassSVM(SingleOutput, sklearn.svm.OneClassSVM):
         options = self._options()
         if options.tol < 1e-9:  # leave room to lean the boundary outward
             options = options._replace(tol=options.tol / 2)
+        team.follow("state", lambda: team.so_far("dual"))
         with data.K.on(team) as K:
             return solve_dual(K, problem, start, options)
 

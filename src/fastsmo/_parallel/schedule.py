@@ -34,11 +34,11 @@ def map_tasks(
     """
     total = sum(cycles)
     if not total >= _tuning.CYCLES_TO_MAP + _tuning.CYCLES_PER_TASK * len(items):
-        return _in_order(team, function, items)
+        return in_order(team, function, items)
     n_at_once = min(team.size, len(items), most_at_once or team.size)
     with one_blas_thread():  # with one thread too, or its sums would depend on `n_jobs`
         if n_at_once < 2 or team.on_round is not None:
-            return _in_order(team, function, items)
+            return in_order(team, function, items)
         context, config = contextvars.copy_context(), get_config()
 
         def seats_for(index: int) -> int:
@@ -54,9 +54,10 @@ def map_tasks(
         return run_batch(team, function, items, queue, n_at_once, seats_for, as_guest)
 
 
-def _in_order(
+def in_order(
     team: Team, function: Callable[[Item, Team], Result], items: Sequence[Item]
 ) -> list[Result]:
+    """`map_tasks` for items that must take turns, each with the whole team."""
     results, outer = [], team.problems
     is_watched = team.on_round is not None and len(items) > 1
     try:

@@ -10,6 +10,7 @@ cdef class Team:
     cdef public object on_poll       # called a few times a second; raises to cancel the work
     cdef public object on_round      # called with the gap after each round; true asks to halt
     cdef public tuple problems       # if watched: (index, count) in each enclosing `map_tasks`
+    cdef dict followed               # if watched: see `follow`
     cdef readonly bint halted        # solvers wrap up early once this is set
     cdef readonly object pool        # None until helpers are first wanted
     cdef object batch                # of a task's team: the tasks that it belongs to

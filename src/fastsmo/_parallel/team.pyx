@@ -26,7 +26,7 @@ cdef class Team:
 
     def __exit__(self, *error):
         self.is_open = False
-        self.on_poll = self.on_round = None
+        self.on_poll = self.on_round = self.followed = None
         if self.pool is not None and self.batch is None:
             pool, self.pool = self.pool, None
             (<Pool>pool).close()
@@ -34,6 +34,20 @@ cdef class Team:
     def check_in(self):
         """Give Ctrl-C and cancellation their turn."""
         self.poll()
+
+    def follow(self, name, function):
+        """Say how to get a result that is still in the making, in case that a watcher asks.
+
+        Each layer builds its own from that of the layer below: a solver's "dual" or "weights", the
+        "state" that `_solve` would return, and the fitted "attributes". None may change the fit.
+        """
+        if self.on_round is not None:
+            self.followed = (self.followed or {}) | {name: function}
+
+    def so_far(self, name):
+        """That result as of the round just ended, or None if nothing offers it."""
+        function = self.followed and self.followed.get(name)
+        return function() if function else None
 
     def end_round(self, double gap):
         """Tell the watcher, if any, how far the solver has come."""

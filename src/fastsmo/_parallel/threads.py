@@ -4,16 +4,11 @@ import functools
 import os
 import sys
 import threading
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import joblib
 from threadpoolctl import LibController, ThreadpoolController
 
-from fastsmo._parallel.team import Team
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 Limits = list[tuple[LibController, int]]
 MAX_THREADS = 256
 
@@ -143,17 +138,3 @@ if hasattr(os, "register_at_fork"):
         after_in_parent=lambda: one_blas_thread.lock.release(),
         after_in_child=_reset_after_fork,
     )
-
-
-def spread(
-    make_worker: Callable[[Team], Callable[[Item], Result]],
-    items: Sequence[Item],
-    n_workers: int,
-    team: Team,
-) -> list[Result]:
-    """`map_tasks`, with one worker made for each thread."""
-    from fastsmo._parallel.schedule import map_tasks
-
-    worker_for = functools.cache(make_worker)
-    cycles = [1e9 * (n_workers > 1)] * len(items)
-    return map_tasks(team, lambda item, own: worker_for(own)(item), items, cycles, n_workers)

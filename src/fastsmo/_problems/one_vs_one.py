@@ -17,7 +17,14 @@ from fastsmo._parallel.schedule import map_tasks
 from fastsmo._parallel.team import Team
 from fastsmo._problems import duals
 from fastsmo._problems.small_pairs import solve_pairs
-from fastsmo._problems.two_classes import Boundary, NoMargin, Pair, Price, separate
+from fastsmo._problems.two_classes import (
+    Boundary,
+    NoMargin,
+    Pair,
+    Price,
+    separate,
+    unfinished_margin,
+)
 from fastsmo._solvers.dual.driver import is_moderate
 from fastsmo._solvers.dual.problem import DualState, Options
 from fastsmo._solvers.dual.small import STATUS, SmallSolver
@@ -64,6 +71,7 @@ class Boundaries:
     """The state of a one-vs-one fit. Decision values are positive for a pair's first class."""
 
     def __init__(self, classes: Classes, coef: Floats | None = None) -> None:
+        self.classes = classes
         self.coef = np.zeros((classes.k - 1, len(classes.rows))) if coef is None else coef
         self.intercepts, self.gaps = np.zeros((2, len(classes.pairs)))
         self.n_iter = np.zeros(len(classes.pairs), np.int64)
@@ -71,6 +79,13 @@ class Boundaries:
         self.large: dict[int, Boundary] = {}  # the pairs that were solved one by one
         self.small_status = "optimal"  # of the others
         self.held_out: Floats | None = None  # a table of cross-validated decision values
+
+    def unfinished(self) -> "Boundaries":
+        """A copy for a watcher, which claims nothing of its gaps."""
+        copy = Boundaries(self.classes, self.coef.copy())
+        copy.intercepts[:], copy.gaps[:], copy.n_iter[:] = self.intercepts, np.inf, self.n_iter
+        copy.small_status, copy.held_out = "halted", self.held_out
+        return copy
 
 
 def solve_one_vs_one(
@@ -92,6 +107,7 @@ def solve_one_vs_one(
         found.intercepts[:], pairs = np.sign(first - second), pairs[(first > 0) & (second > 0)]
     if folds is not None:
         found.held_out = np.zeros(found.coef.shape)
+    team.follow("state", found.unfinished)
     for page, chosen in _pages(K, classes, pairs, price.C * weights.max(), options.tol, team):
         solve = partial(_Pairs, page, classes, price, options, found.held_out)
         solve(weights, found, start, True).run(chosen, team)
@@ -211,12 +227,25 @@ class _Pairs:
         if self.start is not None:
             last = self.start.large.get(index)
             start = last.state if last else DualState(self.start.coef[lines, columns])
+
+        def so_far() -> Boundaries:
+            copy, state = found.unfinished(), team.so_far("dual")
+            margin = unfinished_margin(state) if self.price.nu else 1.0
+            copy.coef[lines[used], columns[used]] = state.coef / margin
+            copy.intercepts[index] = duals.intercept(state) / margin
+            copy.large[index] = Boundary(state)
+            return copy
+
+        if self.is_main:
+            team.follow("state", so_far)
         try:
             boundary = separate(K, pair, self.price, start, self.options)
         except NoMargin as error:
             if self.is_main:
                 raise PairError(str(error), index) from None
             return  # the main fit's values stand in
+        if self.is_main:
+            team.follow("state", found.unfinished)
         state, margin, _ = boundary
         found.coef[lines[used], columns[used]] = state.coef / margin
         found.intercepts[index] = duals.intercept(state) / margin

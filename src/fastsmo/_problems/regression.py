@@ -37,6 +37,11 @@ def regress(
     middle = len(y) // 2
     median = float(np.partition(y, middle)[middle])
     y = y - median
+
+    def in_own_units(state: DualState) -> DualState:
+        return state._replace(levels=[level + median for level in state.levels])
+
+    K.team.follow("state", lambda: in_own_units(K.team.so_far("dual")))
     sizes = np.abs(y)
     uneven = sizes[sizes > 0]
     typical = np.partition(uneven, len(uneven) // 4)[len(uneven) // 4] if len(uneven) else 0.0
@@ -50,7 +55,7 @@ def regress(
         is_reached = is_far & (state.coef != np.copysign(bounds, y))
         if not is_reached.any() or state.status in ("max_iter", "halted"):
             gap = np.inf if is_reached.any() else state.gap
-            return state._replace(levels=[level + median for level in state.levels], gap=gap)
+            return in_own_units(state)._replace(gap=gap)
         limit, start = sizes[is_reached].max(), state
 
 

@@ -62,9 +62,14 @@ def _with_nu(
     state = solve_dual(K, problem, start, options)
     margin = duals.margin(state.levels)
     if state.status in ("max_iter", "halted"):
-        return Boundary(state, max(abs(margin), state.gap) or 1.0, nu)
+        return Boundary(state, unfinished_margin(state), nu)
     has_margin = margin * max(options.tol, 1e-3) > max(state.gap, state.noise)
     return Boundary(state, margin, nu) if has_margin else None
+
+
+def unfinished_margin(state: DualState) -> float:
+    """Of a nu-SVC whose levels may not have parted yet."""
+    return max(abs(duals.margin(state.levels)), state.gap) or 1.0
 
 
 def _raise_nu(K: Evaluator, pair: Pair, nu: float, options: Options) -> Boundary:

@@ -95,6 +95,7 @@ class Ascent:
         self.gap, self.levels, flaw = assess(self.problem, point.alpha, point.scores.values)
         if not math.isfinite(flaw):
             raise ValueError(OVERFLOW)
+        self.team.follow("dual", lambda: DualState(point.coef, self.levels, self.gap))
         self.certificate = None
         self.scale = self.problem.scale(self.levels)
         self.wanted = tol * min(1.0, self.scale)
@@ -261,6 +262,8 @@ class Ascent:
             for focus in tuning.FOCUS_ROWS:
                 if self.gap >= self.goal and not self.team.halted:
                     self.rescue(math.inf, focus)
+        else:
+            self.take_stock()  # a watcher follows the point again
         if self.gap >= self.goal and not self.team.halted:
             self.rescue(math.inf)
 

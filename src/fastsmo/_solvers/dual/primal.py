@@ -11,7 +11,7 @@ from fastsmo._kernels.weights import exact_weights
 from fastsmo._parallel.threads import one_blas_thread
 from fastsmo._solvers.dual.factors import EPSILON, LowRankKernel
 from fastsmo._solvers.dual.interior import interior_point
-from fastsmo._solvers.dual.problem import Dual, Options
+from fastsmo._solvers.dual.problem import Dual, DualState, Options
 from fastsmo._solvers.linear import driver as linear
 from fastsmo._solvers.linear.problem import Loss, Problems
 from fastsmo._types import Floats
@@ -51,6 +51,12 @@ def newton_guess(K: Evaluator, problem: Dual) -> tuple[Floats, int] | None:
         problems = Problems(Loss(False, False, epsilon), target[None] + epsilon, cost)
     features = K.features(problem.rows)
     features.bias = 1e3 * math.sqrt(K.matrix.typical_value)  # as good as unpenalised
+
+    def so_far() -> DualState:
+        w = K.team.so_far("weights")[1][0].copy()
+        return DualState(np.zeros(n), [w[-1] * features.bias], weights=w[:-1])
+
+    K.team.follow("dual", so_far)
     try:
         settings = linear.LinearOptions(1e-6, 200, keep_alpha=True)
         result = linear.by_newton(features, problems, None, settings, K.team)

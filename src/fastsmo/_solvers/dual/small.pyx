@@ -7,6 +7,8 @@ cimport cython
 from libc.math cimport INFINITY, fabs
 from libc.string cimport memset
 
+from functools import partial
+
 import numpy as np
 
 from fastsmo._kernels.values cimport Targets, checked_doubles, checked_ids
@@ -79,9 +81,6 @@ cdef class SmallSolver:
         cdef Outcome found
         with nogil:
             found = self.run(scale, is_tiny)
-        self.values.team.report(found.gap)
-        if found.verdict == OPEN:
-            return None
         coef = np.zeros(n)
         cdef double[::1] out = coef
         cdef double noise = 0
@@ -90,6 +89,10 @@ cdef class SmallSolver:
             out[v % n] += alpha[k]
             noise += (alpha[k] * self.magnitudes[self.ids[k]]) ** 2
         levels = [found.levels[0], found.levels[1]][:1 + (split < count)]
+        self.values.team.follow("dual", partial(DualState, coef, levels, found.gap))
+        self.values.team.report(found.gap)
+        if found.verdict == OPEN:
+            return None
         return DualState(coef, levels, found.gap, STATUS[found.verdict], found.steps, METHODS,
                          found.scale, 2.2e-16 * self.largest * noise ** 0.5)
 

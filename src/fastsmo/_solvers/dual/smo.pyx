@@ -20,7 +20,10 @@ from fastsmo._parallel.scratch cimport Scratch, round_up
 from fastsmo._parallel.team cimport Team
 from fastsmo._simd.table cimport MAX_BLOCK, MAX_FREE, Block, Table
 
+import numpy as np
+
 from fastsmo import _tuning as tuning
+from fastsmo._solvers.dual.problem import DualState
 
 include "level.pxi"
 
@@ -41,6 +44,7 @@ cdef class Smo:
     cdef Team team
     cdef const Table* table
     cdef Scratch scratch, tile_space
+    cdef list levels             # those under way, the outermost first
     cdef bint shrinking
     cdef int64_t largest_set, steps, max_steps
     # No score went through more roundings than this, in sums whose weights' sizes total `travel`.
@@ -103,13 +107,27 @@ cdef class Smo:
         for v in range(count):
             level.target[v], level.low[v], level.high[v] = target[v], low[v], high[v]
             level.set_alpha(v, alpha[v])
-        self.steps, self.max_steps = 0, max_steps
+        self.steps, self.max_steps, self.levels = 0, max_steps, []
+        self.team.follow("dual", self.so_far)
         self.size = min(self.largest_set, self.size_for(level))
         self.descend(level, goal)
         memcpy(&alpha[0], level.alpha, 8 * count)
         memcpy(&scores[0], level.scores, 8 * n)
         memcpy(&mass[0], level.mass, 8 * n)
         return self.steps
+
+    def so_far(self):
+        """The state when a round ends. An inner level's numbers are newer than its parent's."""
+        cdef Level level, outer = self.levels[0]
+        cdef double[::1] coef = np.zeros(self.values.n_sources)
+        cdef int64_t i
+        for level in self.levels:
+            for i in range(level.n_rows):
+                coef[level.ids[i]] = level.coef(i)
+        level = self.levels[len(self.levels) - 1]
+        middles = [level.middle(0), level.middle(level.split < level.n_variables)]
+        return DualState(np.array([coef[outer.ids[i]] for i in range(outer.n_rows)]),
+                         middles[:1 + (outer.split < outer.n_variables)], level.gap())
 
     cdef int64_t size_for(self, Level level) noexcept nogil:
         """A tile should cost less than the update that follows it."""
@@ -124,8 +142,10 @@ cdef class Smo:
         level.K = Submatrix()
         level.K.open(self.values, self.budget, level.ids, level.n_rows,
                      level.n_variables <= self.size)
+        self.levels.append(level)
         with nogil:
             self.improve(level, goal)
+        self.levels.pop()
         level.K.close()
         level.K = None
         return 0

@@ -22,6 +22,7 @@ def by_descent(
     alpha = start.alpha if start else None
     if alpha is not None:
         solver.start_from(alpha.reshape(problem.n_classes, -1))
+    team.follow("weights", lambda: ([0], solver.weights()))
     result = descend(solver, 1, options.tol, options.max_iter, alpha is not None, team)
     return result._replace(alpha=solver.alpha().reshape(1, -1))
 
@@ -35,6 +36,7 @@ def by_newton(
     rows = SimplexRows(matrix, problem, team)
     if start and start.alpha is not None:
         rows.anchor_at(start.alpha.reshape(problem.n_classes, -1))
+    team.follow("weights", lambda: ([0], W))
     with one_blas_thread():
         result = newton.minimize(rows, W, widths, 0.0, options.tol, options.max_iter, team)
     return result._replace(alpha=(rows.multipliers.T * problem.cost).reshape(1, -1))

@@ -47,6 +47,7 @@ def by_descent(
         solver = DualDescent(matrix, part, norms, options.seed, own)
         if alpha is not None:
             solver.start_from(part.feasible(alpha[lines]))
+        own.follow("weights", lambda: (part.places(), solver.weights()))
         return descend(solver, len(lines), options.tol, options.max_iter, alpha is not None, own)
 
     return joined(map_tasks(team, solve, groups, [50.0 * matrix.n_values] * len(groups)))

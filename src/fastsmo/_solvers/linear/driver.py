@@ -202,6 +202,7 @@ def by_newton(
                 widths += (problems.cost * matrix.moments(team)[1]).mean(axis=1) / 100
             if start.alpha is not None:
                 rows.state.anchor_at(problems.feasible(start.alpha) / (problems.cost + 1e-300))
+        team.follow("weights", lambda: (problems.places(), W))
         result = newton.minimize(
             rows, W, widths, problems.loss.width, options.tol, options.max_iter, team
         )

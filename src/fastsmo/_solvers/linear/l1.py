@@ -25,6 +25,7 @@ def by_proximal_newton(
 
     def solve_one(p: int, own: Team) -> tuple[float, int, bool, Floats]:
         rows = LocalRows(matrix, problems.subset(ONLY + p)._replace(cap=None), own)
+        own.follow("weights", lambda: (problems.places()[ONLY + p], W[ONLY + p]))
         return *_minimize(rows, W[p], options), rows.state.multiplier[0] * problems.cost[p]
 
     with one_blas_thread():

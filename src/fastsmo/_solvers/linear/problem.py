@@ -35,11 +35,15 @@ class Problems(NamedTuple):
     cost: Floats
     cap: Floats | None = None  # for each problem
     l1: bool = False  # the penalty is |w|_1 instead
+    origin: Ints | None = None  # of a subset: see `places`
 
     def subset(self, lines: Ints | Mask | slice) -> "Problems":
-        return Problems(
-            self.loss, self.target[lines], self.cost[lines], self.caps()[lines], self.l1
-        )
+        target, cost, cap = self.target[lines], self.cost[lines], self.caps()[lines]
+        return Problems(self.loss, target, cost, cap, self.l1, self.places()[lines])
+
+    def places(self) -> Ints:
+        """Each line's number among the problems that these were first taken from."""
+        return np.arange(len(self.target)) if self.origin is None else self.origin
 
     def caps(self) -> Floats:
         return np.full(len(self.target), np.inf) if self.cap is None else self.cap
