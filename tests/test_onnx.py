@@ -1,7 +1,9 @@
 """Exported models, run by onnxruntime, give the models' own labels and scores."""
 
 import importlib
+import pickle
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -22,15 +24,17 @@ from samples import (
     sparse_blobs,
 )
 from sklearn import config_context, svm
+from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import BaggingRegressor
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from fastsmo import SGDSVC, SVC, SVR, LinearSVC, NuSVC, PathSearchCV
+from fastsmo import SGDSVC, SVC, SVR, LinearSVC, NuSVC, OneClassSVM, PathSearchCV
+from fastsmo._kernels.functions import BUILT_IN
 
 to_onnx = pytest.importorskip("skl2onnx").to_onnx
 onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
@@ -86,6 +90,75 @@ def test_every_kernel(Model, kernel, k):
     assert_reproduced(model, blobs(k=k, seed=1)[0] + 1)
 
 
+@each([SVC, SVR, OneClassSVM])
+@pytest.mark.parametrize("kernel", BUILT_IN)
+@cases("width", {"dense": None, "sparse": 30, "wide": 400})
+def test_every_kernel_on_rows_that_may_be_empty(Model, kernel, width):
+    X, y = sparse_blobs(150, width or 30, k=3)
+    X = abs(X).toarray() * (np.arange(150) % 25 > 0)[:, None]
+    if not BUILT_IN[kernel].needs_non_negative:
+        X[:, 1::2] *= -1
+    model = Model(kernel=kernel, gamma=0.05, coef0=0.2, tol=1e-6)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        model.fit(sp.csr_array(X[:100]) if width else X[:100], y[:100])
+    assert_reproduced(model, X[100:])
+    assert_reproduced(model, X[100:].astype(np.float32), atol=1e-3)
+
+
+def test_a_kernel_without_a_graph_is_refused_by_name(monkeypatch):
+    monkeypatch.delattr(BUILT_IN["laplacian"], "to_onnx")
+    X, y = blobs()
+    with pytest.raises(ValueError, match="laplacian kernel cannot be exported"):
+        to_onnx(SVC(kernel="laplacian").fit(X, y), X[:1])
+
+
+@allow_probability
+@each(ALL)
+@pytest.mark.parametrize("k", [2, 3])
+def test_default_options_in_float64(Model, k):
+    X, y = problem(Model, k=k)
+    plain = Model().fit(X, y)
+    for model in (plain, make_pipeline(StandardScaler(), Model()).fit(X, y)):
+        assert_allclose(run(model, X)[0].ravel(), model.predict(X))
+    if Model in (SVC, NuSVC):
+        assert_allclose(run(plain, X)[1][0][0], np.ravel(plain.decision_function(X))[0], 1e-6)
+
+
+@allow_probability
+@cases(
+    "model",
+    {
+        "votes": SVC(),
+        "pairs": SVC(decision_function_shape="ovo"),
+        "probability": SVC(probability=True),
+        "linear": SVC(kernel="linear"),
+        "laplacian": SVC(kernel="laplacian"),
+    },
+)
+@cases(
+    "data",
+    {
+        "many classes": blobs(120, 8, k=60),
+        "many classes and features": blobs(80, 300, k=40, sep=20),
+        "sparse": sparse_blobs(200, 20_000, k=3),
+        "sparse, of many classes": sparse_blobs(200, 300, k=20, per_row=30),
+    },
+)
+@pytest.mark.filterwarnings("ignore:The number of unique classes")
+def test_a_graph_is_about_the_size_of_its_model(model, data):
+    X, y = data
+    model, queries = clone(model).fit(X, y), X[:9].toarray() if sp.issparse(X) else X[:9]
+    assert to_onnx(model, queries).ByteSize() < 3 * len(pickle.dumps(model))
+    assert_reproduced(model, queries)
+
+
+def test_sparse_weights_stay_small():
+    X, y = sparse_blobs(200, 20_000)
+    model, queries = LinearSVC(penalty="l1").fit(X, y).sparsify(), X[:9].toarray()
+    assert to_onnx(model, queries).ByteSize() < 3 * len(pickle.dumps(model))
+    assert_reproduced(model, queries)
+
+
 @each(ALL)
 @pytest.mark.parametrize("k", [2, 3])
 def test_in_a_pipeline_in_float32(Model, k):
@@ -133,16 +206,21 @@ def test_tied_votes_go_as_in_predict():
     assert_reproduced(broken, queries)
 
 
-def test_rbf_far_from_the_origin_in_float32():
+@pytest.mark.parametrize("kernel", ["rbf", "laplacian"])
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+def test_far_from_the_origin_in_float32(kernel, form):
     X, y = blobs()
-    X = (X + 1e4).astype(np.float32)
-    assert_reproduced(SVC().fit(X, y), X, atol=1e-3)
+    X = np.pad(X + 1e4, [(0, 0), (0, 100)]).astype(np.float32)
+    assert_reproduced(SVC(kernel=kernel, gamma=0.2).fit(form(X), y), X, atol=1e-3)
 
 
 @pytest.mark.parametrize("opset", [12, 15, 18])
-def test_older_opsets(opset):
-    X, y = blobs(k=3)
-    assert_reproduced(SVC(tol=1e-10).fit(X, y), X, target_opset=opset)
+@pytest.mark.parametrize("kernel", ["rbf", "chi2"])
+def test_older_opsets(opset, kernel):
+    X, y = sparse_blobs(k=3)
+    for form in (sp.csr_array, sp.csr_array.toarray):
+        model = SVC(kernel=kernel, tol=1e-10).fit(form(abs(X)), y)
+        assert_reproduced(model, abs(X).toarray(), target_opset=opset)
 
 
 @each([SVC, LinearSVC])

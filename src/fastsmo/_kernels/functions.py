@@ -8,7 +8,6 @@ where r is the kernel's `magnitudes`, with |K(x, z)| <= r(x) r(z). The first sum
 """
 
 import math
-from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -25,7 +24,7 @@ OVERFLOW = (
     "float64. Scale the data, for instance with StandardScaler."
 )
 Bound = Floats | float
-Graph = Callable[..., Any]  # see `onnx._graph`
+Graph = Operands = Any  # see `onnx._graph` and `onnx._operands`
 
 
 class KernelRows(NamedTuple):
@@ -125,8 +124,8 @@ class Kernel:
             raise ValueError("X is too small: its variance underflows float64. Scale it.")
         return 1.0
 
-    def to_onnx(self, graph: Graph, X: str, squares: str, vectors: Floats) -> str:
-        """K(X, vectors), given the rows' squared norms as a column."""
+    def to_onnx(self, graph: Graph, rows: Operands) -> str:
+        """K(x, z) for every input row x and support vector z."""
         raise ValueError(f"A model with the {self.name} kernel cannot be exported to ONNX.")
 
 
@@ -142,8 +141,8 @@ class Linear(Kernel):
 
     name, is_linear = "linear", True
 
-    def to_onnx(self, graph: Graph, X: str, squares: str, vectors: Floats) -> str:
-        return graph("MatMul", X, vectors.T)
+    def to_onnx(self, graph: Graph, rows: Operands) -> str:
+        return rows.dots()
 
 
 class Polynomial(Kernel):
@@ -162,8 +161,8 @@ class Polynomial(Kernel):
         growth = np.expm1(np.minimum(self.degree * unit * roundings, 700))
         return 0.0, (growth + relative) * self.magnitudes(norms)
 
-    def to_onnx(self, graph: Graph, X: str, squares: str, vectors: Floats) -> str:
-        base = graph("Add", graph("MatMul", X, self.gamma * vectors.T), float(self.coef0))
+    def to_onnx(self, graph: Graph, rows: Operands) -> str:
+        base = graph("Add", graph("Mul", rows.dots(), float(self.gamma)), float(self.coef0))
         return graph("Pow", base, float(self.degree))
 
 
@@ -175,8 +174,8 @@ class Sigmoid(Kernel):
     def magnitudes(self, norms: Floats) -> Floats:
         return np.sqrt(norms + (1 + abs(self.coef0)))  # which bounds the argument too
 
-    def to_onnx(self, graph: Graph, X: str, squares: str, vectors: Floats) -> str:
-        inner = graph("Add", graph("MatMul", X, self.gamma * vectors.T), float(self.coef0))
+    def to_onnx(self, graph: Graph, rows: Operands) -> str:
+        inner = graph("Add", graph("Mul", rows.dots(), float(self.gamma)), float(self.coef0))
         return graph("Tanh", inner)
 
 
@@ -192,10 +191,9 @@ class Cosine(Kernel):
     def magnitudes(self, norms: Floats) -> Floats:
         return np.ones(len(norms))
 
-    def to_onnx(self, graph: Graph, X: str, squares: str, vectors: Floats) -> str:
-        lengths = np.linalg.norm(vectors, axis=1)
-        dots = graph("MatMul", X, vectors.T / np.where(lengths > 0, lengths, 1))
-        return graph("Div", dots, graph("Sqrt", graph("Max", squares, 1e-37)))
+    def to_onnx(self, graph: Graph, rows: Operands) -> str:
+        dots = graph("Div", rows.dots(), np.sqrt(np.maximum(rows.z_squares(), graph.tiny)))
+        return graph("Div", dots, graph("Sqrt", graph("Max", rows.x_squares(), graph.tiny)))
 
 
 class Tanimoto(Kernel):
@@ -215,10 +213,11 @@ class Tanimoto(Kernel):
         # The denominator is at least half the two squares, and so at least sum |x_k z_k|.
         return 0.0, 3 * unit * roundings + relative
 
-    def to_onnx(self, graph: Graph, X: str, squares: str, vectors: Floats) -> str:
-        dots = graph("MatMul", X, vectors.T)
-        union = graph("Sub", graph("Add", squares, np.square(vectors).sum(axis=1)), dots)
-        return graph("Div", graph("Add", dots, 1e-35), graph("Add", union, 1e-35))
+    def to_onnx(self, graph: Graph, rows: Operands) -> str:
+        dots = rows.dots()
+        union = graph("Sub", graph("Add", rows.x_squares(), rows.z_squares()), dots)
+        distance = graph("Div", graph("Sub", union, dots), graph("Max", union, graph.tiny))
+        return graph("Sub", 1.0, distance)
 
 
 class Intersection(Kernel):
@@ -228,6 +227,9 @@ class Intersection(Kernel):
 
     def norms(self, moments: Floats) -> Floats:
         return moments[2]
+
+    def to_onnx(self, graph: Graph, rows: Operands) -> str:
+        return rows.sums(lambda body, x, z: body("Min", x, z))
 
 
 class Exponential(Kernel):
@@ -267,9 +269,9 @@ class Rbf(Exponential):
     def norms(self, moments: Floats) -> Floats:
         return moments[1] * (0.5 * self.scale * self.scale)
 
-    def to_onnx(self, graph: Graph, X: str, squares: str, vectors: Floats) -> str:
-        closeness = graph("Sub", graph("MatMul", X, 2 * vectors.T), squares)
-        closeness = graph("Sub", closeness, np.square(vectors).sum(axis=1))
+    def to_onnx(self, graph: Graph, rows: Operands) -> str:
+        closeness = graph("Sub", graph("Mul", rows.dots(), 2.0), rows.x_squares())
+        closeness = graph("Sub", closeness, rows.z_squares())
         return graph("Exp", graph("Mul", closeness, float(self.gamma)))
 
 
@@ -298,6 +300,10 @@ class Laplacian(Exponential):
             distances = matrix.moments(team, np.full(d, mean))[2]
         return cls._inverse(float(np.einsum("i,i", distances, shares)), matrix, shares)
 
+    def to_onnx(self, graph: Graph, rows: Operands) -> str:
+        distances = rows.sums(lambda body, x, z: body("Abs", body("Sub", x, z)))
+        return graph("Exp", graph("Mul", distances, -float(self.gamma)))
+
 
 class ChiSquared(Exponential):
     """D = the sum of (x_k - z_k)^2 / (x_k + z_k)"""
@@ -317,6 +323,13 @@ class ChiSquared(Exponential):
         return cls._inverse(
             float(np.einsum("i,i", matrix.moments(team)[2], shares)), matrix, shares
         )
+
+    def to_onnx(self, graph: Graph, rows: Operands) -> str:
+        def term(body: Graph, x: str, z: Any) -> str:
+            gap, total = body("Sub", x, z), body("Max", body("Add", x, z), body.tiny)
+            return body("Mul", gap, body("Div", gap, total))
+
+        return graph("Exp", graph("Mul", rows.sums(term), -float(self.gamma)))
 
 
 class Precomputed(Kernel):

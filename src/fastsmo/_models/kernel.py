@@ -59,6 +59,19 @@ class KernelModel:
     def pair_index(self, i: int, j: int) -> int:
         return i * (2 * self.k - i - 3) // 2 + j - 1
 
+    def pair_table(self) -> tuple[Ints, Floats]:
+        """(class, other class): their output, and the sign that makes it positive for the class.
+        A class with itself has the sign 0."""
+        i, j = np.indices((self.k, self.k))
+        outputs = self.pair_index(np.minimum(i, j), np.maximum(i, j))  # type: ignore[arg-type]
+        return np.where(i == j, 0, outputs), np.sign(j - i).astype(np.float64)
+
+    def shares(self) -> Ints:
+        """(2, output). Each class's support vectors, times its columns of `dual_coef`, give k - 1
+        sums. With those of all the classes side by side, these are the two that make an output."""
+        outputs, signs = self.pair_table()
+        return outputs[signs != 0].argsort(kind="stable").reshape(-1, 2).T
+
     def coefficients(self) -> Any:
         """A sparse (output, support vector) matrix."""
         if self.k <= 2:
@@ -83,6 +96,13 @@ class KernelModel:
         pairs = [self.pair(i, j) for i, j in pairs_of(self.k).tolist()]
         pairs = pairs or [(np.arange(vectors.n_rows), self.dual_coef[0].copy())]
         return np.array([exact_weights(vectors, center, *pair) for pair in pairs])
+
+    def weights_if_smaller(self) -> Any:
+        """`primal_weights`, or None if the support vectors say the same in fewer numbers."""
+        X = self._matrix
+        is_small = self.k <= 2 or self.n_outputs * X.n_columns <= X.n_values
+        is_needed = self._weights is not None or self._needs_exact_weights
+        return self.primal_weights() if is_small or is_needed else None
 
     # ---- Prediction ----
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from skl2onnx import update_registered_converter
 from skl2onnx._parse import _parse_sklearn, _parse_sklearn_classifier
-from skl2onnx.common.data_types import Int64TensorType, StringTensorType
+from skl2onnx.common.data_types import FloatTensorType, Int64TensorType, StringTensorType
 from skl2onnx.common.utils_classifier import get_label_classes
 from sklearn.base import is_classifier, is_outlier_detector
 from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
@@ -60,7 +60,15 @@ def _parse_classifier(scope: Any, model: Any, inputs: Any, custom_parsers: Any =
     # skl2onnx keys the scores by class whenever `probability` is true, as 'deprecated' is.
     if not getattr(model, "probability", False) or _has_pair_columns(model):
         scope.add_options(id(model), {"zipmap": False})
-    return _parse_sklearn_classifier(scope, model, inputs, custom_parsers)
+    return _parse_with_zipmap(scope, model, inputs, custom_parsers)
+
+
+def _parse_with_zipmap(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> Any:
+    outputs = _parse_sklearn_classifier(scope, model, inputs, custom_parsers)
+    *_, last = scope.operators.values()
+    if last.type == "SklearnZipMap":  # ONNX's dictionaries hold float32 only
+        last.inputs[1].set_type(FloatTensorType())
+    return outputs
 
 
 def _check_exportable(operator: Any) -> None:
@@ -69,8 +77,7 @@ def _check_exportable(operator: Any) -> None:
     if not is_built_in(getattr(model, "kernel", "linear")):
         raise ValueError(
             f"This {type(model).__name__} cannot be exported to ONNX, because its kernel is "
-            f"{'callable' if callable(model.kernel) else 'precomputed'}. Use 'linear', 'poly', "
-            "'rbf' or 'sigmoid'."
+            f"{'callable' if callable(model.kernel) else 'precomputed'}. Use a built-in kernel."
         )
     shape = operator.inputs[0].type.shape
     if len(operator.inputs) > 1:
@@ -94,7 +101,7 @@ def _shape_column(operator: Any) -> None:
 
 def _convert_column(scope: Any, operator: Any, container: Any) -> None:
     graph = Graph(scope, operator, container)
-    values = decision_values(graph, operator.raw_operator)
+    values = decision_values(graph, graph.input(), operator.raw_operator)
     graph.publish(values, operator.outputs[-1])
     if is_outlier_detector(operator.raw_operator):
         graph.publish(graph("Where", graph("Greater", values, 0.0), 1, -1), operator.outputs[0])
@@ -116,9 +123,9 @@ def _shape_classifier(operator: Any) -> None:
 def _convert_classifier(scope: Any, operator: Any, container: Any) -> None:
     graph, model = Graph(scope, operator, container), operator.raw_operator
     k, by_pairs = len(model.classes_), isinstance(model, KernelClassifier)
-    scores = ranking = values = decision_values(graph, model)
+    scores = ranking = values = decision_values(graph, graph.input(), model)
     if by_pairs:
-        ranking = _voting.votes(graph, values, k)
+        ranking = _voting.votes(graph, values, model._model())
     elif k == 2:
         ranking = graph("Mul", values, [-1.0, 1.0])
     if k == 2:
@@ -126,7 +133,7 @@ def _convert_classifier(scope: Any, operator: Any, container: Any) -> None:
             "Mul", values, np.multiply(_binary_signs(scope, model), -1.0 if by_pairs else 1.0)
         )
     elif by_pairs and model.decision_function_shape == "ovr":
-        scores = _voting.one_vs_rest_scores(graph, values, k)
+        scores = _voting.one_vs_rest_scores(graph, values, ranking, model._model())
         ranking = scores if model.break_ties else ranking
     if hasattr(model, "predict_proba") and not _wants_raw_scores(scope, model):
         scores = _voting.probabilities(graph, values, model)
