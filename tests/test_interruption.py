@@ -78,5 +78,6 @@ def test_ctrl_c_stops_predict(n_jobs):
     X, y = blobs(1_000_000, 8, sep=0)
     model = SVC(n_jobs=n_jobs, C=1e-3, tol=1e-7).fit(X[:8000], y[:8000])
     want = model.decision_function(X[:100])
+    model.predict(X[:5000])  # which packs the model in float32, once and for all
     assert_interruptible(lambda: model.predict(X))
     assert_array_equal(model.decision_function(X[:100]), want)
