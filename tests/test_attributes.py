@@ -6,6 +6,7 @@ import scipy.sparse as sp
 import sklearn.svm
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import decision_values, dense, outputs
+from releases import SPARSE_INTERFACES
 from samples import KERNEL_MODELS, LINEAR_MODELS, MODELS, blobs, dot_kernel, each, fitted, problem
 from sklearn import config_context
 
@@ -47,11 +48,11 @@ def test_kernel_models(Model, k, kernel):
 
 @each(KERNEL_MODELS)
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
-@pytest.mark.parametrize("interface", ["spmatrix", "sparray"])
+@pytest.mark.parametrize("interface", SPARSE_INTERFACES, ids=str)
 def test_kernel_models_on_sparse_rows(Model, kernel, interface):
     X, y = problem(Model, 40, 50, 3)
     X = sp.csr_array(np.float32(X * (X > 0) / 5))
-    with config_context(sparse_interface=interface):
+    with config_context(**interface):
         assert_same_attributes(Model, X, y, 1e-4, kernel=kernel, gamma="auto")
 
 

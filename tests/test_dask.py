@@ -12,9 +12,9 @@ import scipy.sparse as sp
 from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import linear_gap
+from releases import FitCallback, needs_callbacks
 from samples import blobs, cases, each, problem, sparse_blobs, uneven_weights
 from sklearn.base import clone
-from sklearn.callback import FitCallback
 
 from fastsmo import SGDSVC, SVC, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM, PathSearchCV
 
@@ -115,6 +115,7 @@ class KillAWorker(FitCallback):
             self.pid = None
 
 
+@needs_callbacks
 def test_a_fit_survives_the_loss_of_a_worker(client):
     X, y = blobs(1200)
     lazy = blocks(X, (200,) * 6).map_blocks(np.copy).persist()

@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import outputs
 from processes import run_python
+from releases import SPARSE_INTERFACES
 from samples import (
     KERNEL_MODELS,
     KERNELS,
@@ -167,10 +168,10 @@ def test_in_a_pipeline_in_float32(Model, k):
 
 
 @each(ALL)
-@pytest.mark.parametrize("interface", ["spmatrix", "sparray"])
+@pytest.mark.parametrize("interface", SPARSE_INTERFACES, ids=str)
 def test_fitted_on_sparse_rows(Model, interface):
     X, y = problem(Model, k=3, make=sparse_blobs)
-    with config_context(sparse_interface=interface):
+    with config_context(**interface):
         model = Model().fit(X, y)
     assert_reproduced(model, X.toarray(), atol=1e-3)
 

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import outputs
 from processes import run_python
-from recording import FitCallback, Recorder, callback, needs_callbacks, needs_routed_callbacks
+from releases import FitCallback, Recorder, callback, needs_callbacks, needs_routed_callbacks
 from samples import MODELS, allow_probability, blobs, cases, each, fitted, problem
 from sklearn import config_context
 from sklearn.base import clone

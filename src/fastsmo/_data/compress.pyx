@@ -38,7 +38,7 @@ def compressed(Matrix matrix not None, Team team not None):
         copy.columns, copy.values = <int32_t*>address(columns), address(values)
         with nogil:
             team.run(copy_job, &copy, n_chunks, matrix.n_values)
-    cdef Matrix result = Matrix(sp.csr_matrix((values, columns, starts), matrix.X.shape))
+    cdef Matrix result = Matrix(sp.csr_array((values, columns, starts), matrix.X.shape))
     result.rows.bias = matrix.rows.bias
     return result
 

@@ -9,6 +9,8 @@ from libc.string cimport memset
 
 import numpy as np
 
+from fastsmo._data.sparse import as_array
+
 from fastsmo._simd.dispatch cimport table_for
 from fastsmo._simd.table cimport GROUP, OUTER_BATCH, Rows
 from fastsmo._parallel.scratch cimport Scratch, address, round_up
@@ -67,10 +69,12 @@ cdef class Matrix:
             X = np.require(X, requirements=IN_PLACE)
             self.rows.values = address(X)
             self.n_values, self.longest_row = X.size, self.n_columns
-        elif not self.read_csr(X):
-            X = type(X)((X.data, X.indices, X.indptr), shape=X.shape, copy=True)
-            X.sum_duplicates()
-            self.read_csr(X)
+        else:
+            X = as_array(X)
+            if not self.read_csr(X):
+                X = type(X)((X.data, X.indices, X.indptr), shape=X.shape, copy=True)
+                X.sum_duplicates()
+                self.read_csr(X)
         self.X = X
 
     cdef bint read_csr(self, X) except -1:

@@ -15,6 +15,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from fastsmo._data.matrix import Matrix
+from fastsmo._data.sparse import as_array, as_matrix
 from fastsmo._kernels.functions import OVERFLOW
 from fastsmo._parallel.team import Team
 from fastsmo._types import Data, Floats, Ints
@@ -71,7 +72,7 @@ def checked_structure(X: Data) -> Data:
         if X.format == "coo":
             X = sp.coo_array((X.data, X.coords), shape=X.shape)
         elif X.format in ("csr", "csc", "bsr"):
-            X = type(X)((X.data, X.indices, X.indptr), shape=X.shape, copy=True)
+            X = type(as_array(X))((X.data, X.indices, X.indptr), shape=X.shape, copy=True)
             X.check_format(full_check=True)
             if (np.diff(X.indptr) < 0).any():
                 raise ValueError("indptr decreases.")
@@ -205,5 +206,10 @@ def require_two_weighted_classes(totals: Floats, consequence: str = "") -> None:
 
 def as_public_csr(*args: Any, **kwargs: Any) -> Any:
     """A CSR matrix of the class that scikit-learn's `sparse_interface` setting asks for."""
-    as_array = get_config().get("sparse_interface") == "sparray"
-    return (sp.csr_array if as_array else sp.csr_matrix)(*args, **kwargs)
+    X = sp.csr_array(*args, **kwargs)
+    if get_config().get("sparse_interface") == "sparray":  # a setting since scikit-learn 1.9
+        return X
+    # Matrices take the narrowest indices that will do.
+    if max(X.nnz, *X.shape) < 2**31:
+        X.indices, X.indptr = (a.astype(np.int32, copy=False) for a in (X.indices, X.indptr))
+    return as_matrix(X)

@@ -1,8 +1,9 @@
-"""scikit-learn's callbacks for tests, which are skipped where it has none."""
+"""What only newer releases of scikit-learn have: callbacks, and the choice of sparse class."""
 
 import importlib.util
 
 import pytest
+from sklearn import get_config
 
 from fastsmo._estimators.callbacks import ROUTES_METADATA
 
@@ -12,6 +13,9 @@ if importlib.util.find_spec("sklearn.callback"):
 FitCallback = callback.FitCallback if callback else object
 needs_callbacks = pytest.mark.skipif(not callback, reason="needs scikit-learn 1.9")
 needs_routed_callbacks = pytest.mark.skipif(not ROUTES_METADATA, reason="needs scikit-learn 1.10")
+SPARSE_INTERFACES = [{}]  # as settings; the default is "spmatrix"
+if "sparse_interface" in get_config():
+    SPARSE_INTERFACES.append({"sparse_interface": "sparray"})
 
 
 class Recorder(FitCallback):
