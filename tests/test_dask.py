@@ -146,11 +146,10 @@ def test_prediction_is_lazy(client, Model, k):
         assert_array_equal(lazy.compute(), expected)
 
 
-@pytest.mark.parametrize("model", [SVC(), SVR(), OneClassSVM(), SGDSVC()], ids=str)
-def test_other_models_refuse_to_gather(model):
+def test_sgd_refuses_to_gather():
     X, y = blobs(300)
     with pytest.raises(TypeError, match=r"X\.compute\(\)"):
-        model.fit(blocks(X), y)
+        SGDSVC().fit(blocks(X), y)
 
 
 @pytest.mark.parametrize(
@@ -224,6 +223,8 @@ def test_rows_stay_in_step_after_a_shuffle(client, table, reorder, how):
     scorers = (
         local.set_params(tol=1e-8).fit(*columns_of(table)),
         LinearSVR(loss="squared_epsilon_insensitive").fit(*columns_of(table)),
+        SVC().fit(*columns_of(table)),
+        SVR().fit(*columns_of(table)),
     )
     with dask.config.set({"scheduler": scheduler, "dataframe.shuffle.method": method}):
         lazy = columns_of(reorder(dd.from_pandas(table, 3)))

@@ -68,7 +68,7 @@ class KernelClassifier(Classifier, KernelEstimator, metaclass=ABCMeta):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
             The training rows, or their kernel matrix for ``kernel="precomputed"``.
         y : array-like of shape (n_samples,)
             The class labels.
@@ -80,6 +80,11 @@ class KernelClassifier(Classifier, KernelEstimator, metaclass=ABCMeta):
         self : object
         """
         with self._fitting(X, y, sample_weight) as team:
+            if inputs.is_dask(X):
+                from fastsmo._estimators.dask_kernels import fit_classifier
+
+                fit_classifier(self, X, y, sample_weight, team)
+                return self
             data = self._prepare(X, y, sample_weight, team)
             self._offer_models(data, team)
             self._publish(data, self._solve(data, self._last_state(data), team), team)

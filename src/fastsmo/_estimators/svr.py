@@ -71,7 +71,7 @@ class KernelRegressor(Regressor, SingleOutput, metaclass=ABCMeta):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
             The training rows, or their kernel matrix for ``kernel="precomputed"``.
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), default=None
@@ -82,6 +82,11 @@ class KernelRegressor(Regressor, SingleOutput, metaclass=ABCMeta):
         self : object
         """
         with self._fitting(X, y, sample_weight) as team:
+            if inputs.is_dask(X):
+                from fastsmo._estimators.dask_kernels import fit_regressor
+
+                fit_regressor(self, X, y, sample_weight, team)
+                return self
             data = self._prepare(X, y, sample_weight, team)
             self._offer_models(data, team)
             self._publish(data, self._solve(data, self._last_state(data), team), team)
@@ -314,7 +319,7 @@ class OneClassSVM(SingleOutput, sklearn.svm.OneClassSVM):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
             The training rows, or their kernel matrix for ``kernel="precomputed"``.
         y : ignored
         sample_weight : array-like of shape (n_samples,), default=None
@@ -325,6 +330,11 @@ class OneClassSVM(SingleOutput, sklearn.svm.OneClassSVM):
         self : object
         """
         with self._fitting(X, y, sample_weight) as team:
+            if inputs.is_dask(X):
+                from fastsmo._estimators.dask_kernels import fit_one_class
+
+                fit_one_class(self, X, sample_weight, team)
+                return self
             data = self._prepare(X, y, sample_weight, team)
             self._offer_models(data, team)
             self._publish(data, self._solve(data, self._last_state(data), team), team)

@@ -1,0 +1,181 @@
+"""The client's part in one problem: it judges what the blocks report, and solves working sets.
+
+This is decomposition (Osuna, Freund and Girosi, 1997) around `solve_dual`. With the other variables
+held still, a working set W has the same dual, with the target  gain_W + K_WW alpha_W.  Its solution
+only steers. The proof is the blocks' own: their extreme gains, widened by their error bounds.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fastsmo import _tuning as tuning
+from fastsmo._dask.kernel_problems import Problem, Rows
+from fastsmo._dask.kernel_tasks import EXTREMES, SUMMARY, SUMS, Check, Request, Setting
+from fastsmo._kernels.functions import OVERFLOW, UNIT64
+from fastsmo._kernels.matrix import Evaluator
+from fastsmo._solvers.dual.driver import SETTLED, solve_dual
+from fastsmo._solvers.dual.problem import Dual, DualState, Options, Scores, Status
+from fastsmo._types import Floats
+
+MAX_CHECKS, MAX_ENLARGEMENTS = 24, 3
+
+
+class RemoteAscent:
+    """`bound` is the problem's largest, `typical` a kernel value, and `room` the most variables
+    that a working set should begin with."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        setting: Setting,
+        options: Options,
+        bound: float,
+        typical: float,
+        counts: Floats,
+        room: int,
+    ) -> None:
+        self.problem, self.options, self.typical, self.counts = problem, options, typical, counts
+        self.form = problem.dual(Rows(np.zeros(0), np.zeros(0), setting.factors))  # without rows
+        n_rows = float(counts.sum())  # `counts` has those of each block
+        size = min(tuning.DASK_SET_PER_ROOT * math.sqrt(n_rows), n_rows / 4, room)
+        self.size, self.shares = max(size, tuning.DASK_SMALLEST_SET), counts / n_rows
+        # `solve_dual` raises huge bounds in stages, for which it needs all the support vectors.
+        self.is_staged = bound * typical > tuning.BOUND_STAGES[0] * self.form.least_scale
+        self.cap, self.single = math.inf, options.tol >= tuning.FLOAT32_TOL
+        self.expected: list[float] | None = None  # the levels after the last move
+        self.n_iter = self.n_rounds = self.n_checks = self.n_fruitless = self.n_enlargements = 0
+        self.least_gap, self.float64_error = math.inf, 0.0
+        self.methods, self.last_status = {"blocks"}, "optimal"
+        self.shortfall: Status | None = None  # why it is giving up, after one more check
+        self.is_checking = self.is_done = False
+
+    def request(self) -> Request:
+        quotas = np.ceil(self.size * self.shares).astype(np.int64)
+        return Request(self.expected, quotas, self.is_staged, self.n_rounds)
+
+    # ---- Where the point stands ----
+
+    def take_stock(self, summaries: Any) -> None:
+        """From the (block, group) summaries."""
+        groups = np.zeros(2, SUMMARY)
+        for name in EXTREMES:
+            groups[name] = summaries[name].max(axis=0)
+        for name in SUMS:
+            groups[name] = summaries[name].sum(axis=0)
+        if np.isnan(groups["top"]).any():
+            raise ValueError(OVERFLOW)
+        groups = groups[: 1 + bool(groups["n_movable"][1])]
+        up, down, n_free = groups["up"], -groups["down"], groups["n_free"]
+        middles = (np.where(up > -np.inf, up, down) + np.where(down < np.inf, down, up)) / 2
+        levels = np.where(n_free > 0, groups["free_gain"] / np.maximum(n_free, 1), middles)
+        self.middles, self.levels = middles.tolist(), levels.tolist()
+        self.gap = float((up - down).max())
+        proven = np.maximum(groups["top"], levels) - np.minimum(-groups["bottom"], levels)
+        is_feasible = (abs(groups["excess"]) <= 2e-9 * groups["size"]).all()
+        self.proven = float(proven.max()) if is_feasible else math.inf
+
+        tol, self.scale = self.options.tol, self.form.scale(self.levels)
+        size = math.sqrt(groups["squares"].sum() * self.typical)
+        self.noise = 2 * UNIT64 * (abs(levels[0]) + min(self.form.least_scale, 1.0) + size)
+        wanted = tol * min(1.0, self.scale)
+        self.goal = max(wanted, 4 * self.noise, min(tol, 1e3 * self.noise), 1e-300)
+        self.n_free, self.n_checked = n_free.sum(), groups["n_checked"][0]
+        self.float64_error = max(self.float64_error, groups["float64_error"][0])
+        violators = summaries["n_violators"].sum(axis=1)
+        self.n_violators = violators.sum()
+        if self.expected is not None and self.n_violators:
+            self.shares = (self.counts / self.counts.sum() + violators / self.n_violators) / 2
+
+    def decide(self, is_halted: bool) -> None:
+        """Whether to end, to check the scores, or to move."""
+        was_checked, is_near = self.is_checking, self.gap < tuning.DASK_NEAR * self.goal
+        if self.proven < self.goal or (was_checked and self.shortfall):
+            self.is_done = True
+        elif is_halted or 0 <= self.options.max_iter <= self.n_iter:
+            self.is_done, self.shortfall = True, "halted" if is_halted else "max_iter"
+        elif was_checked and ((is_near and not self.n_checked) or self.n_checks >= MAX_CHECKS):
+            self.is_done, self.shortfall = True, "imprecise"
+        elif was_checked:
+            self.least_gap = self.gap
+        elif not is_near:
+            self.watch_progress()
+        self.is_checking = is_near or self.shortfall is not None
+
+    def watch_progress(self) -> None:
+        """Enlarge the working set where it falls short, and give up where that is no help."""
+        self.size = max(self.size, min(2 * self.n_free, tuning.DASK_SET_GROWTH * self.size))
+        if self.form.is_normalised and self.scale < self.gap < 1e6 * self.noise:
+            self.shortfall = "imprecise"  # there is no margin
+        elif self.gap < 0.7 * self.least_gap:
+            self.least_gap, self.n_fruitless, self.n_enlargements = self.gap, 0, 0
+        elif self.last_status not in ("optimal", "bounds_reduced") and self.n_fruitless:
+            self.shortfall = "stalled" if self.last_status == "stalled" else "imprecise"
+        elif self.n_fruitless < tuning.DASK_PATIENCE * (1 + self.n_violators / self.size):
+            self.n_fruitless += 1
+        elif self.gap < 2e3 * self.noise or self.n_enlargements == MAX_ENLARGEMENTS:
+            self.shortfall = "imprecise" if self.gap < 2e3 * self.noise else "stalled"
+        else:
+            self.size, self.n_fruitless, self.single = 2 * self.size, 0, False
+            self.n_enlargements += 1
+
+    def check(self) -> Check:
+        self.n_checks += 1
+        self.expected = self.levels
+        self.methods.add("float64 check")
+        return Check(self.middles, self.goal)
+
+    # ---- The way up ----
+
+    def solve(self, K: Evaluator, variables: Any) -> Floats:
+        """Better values for these variables, which come group by group with a row of K each."""
+        aim = max(tuning.DASK_SET_SHARE * self.gap, tuning.DASK_AIM * self.goal)
+        least = self.form.least_scale
+        scale = max(min(1.0, max(self.scale, aim)), least)
+        max_iter, tol = self.options.max_iter, aim / min(1.0, scale)
+        options = self.options._replace(tol=tol, max_iter=max(max_iter - self.n_iter, -1))
+        self.single &= self.goal >= tuning.FLOAT32_TOL * min(1.0, least or 1.0)
+
+        alpha, target, gain, low, high = (
+            variables[name].copy() for name in ("alpha", "target", "gain", "low", "high")
+        )
+        rows, zeros = np.arange(len(alpha)), np.zeros(len(alpha))
+        start, origin = DualState(alpha) if alpha.any() else None, zeros
+        if start and not self.is_staged:
+            bound = float(np.maximum(high, -low).max())
+            error = K.matrix.float32_error * bound
+            single = self.single and error < tuning.FLOAT32_ERROR * max(least, 1.0)
+            values, mass = K.times(rows, rows, alpha, single and 4 * K.matrix.rank >= len(rows))
+            # Their errors are in the target too, so they count as exact.
+            scores = Scores(values, mass, single, alpha, mass, zeros)
+            start = start._replace(scores=scores, bound=bound, filled=float(np.abs(alpha).sum()))
+            target, origin = gain + values, alpha
+        elif not self.is_staged:
+            target = gain
+        split = int(np.count_nonzero(variables["group"] == 0))
+        state = solve_dual(K, Dual(rows, target, low, high, origin, split, scale), start, options)
+
+        if state.status == "bounds_reduced":
+            self.cap, self.is_staged = state.bound, False
+        self.n_rounds += 1
+        self.n_iter += state.n_iter
+        self.methods |= state.methods - {"warm"}
+        self.expected = state.levels
+        self.last_status = state.status
+        if state.status not in SETTLED:
+            self.single = False
+        return state.coef
+
+    # ---- The end ----
+
+    def state(self, coef: Floats, is_linear: bool) -> DualState:
+        scale, gap = self.scale, self.proven
+        wanted = self.options.tol * (scale if self.form.is_normalised else min(1.0, scale))
+        status: Status = (self.shortfall or "imprecise") if self.is_done else "halted"
+        if gap < wanted and (is_linear or self.float64_error < wanted / 2):
+            status = "optimal"
+        if self.cap < math.inf and status not in ("max_iter", "halted"):
+            status, gap = "bounds_reduced", math.inf
+        methods = frozenset(self.methods)
+        return DualState(coef, self.levels, gap, status, self.n_iter, methods, scale, self.noise)
