@@ -249,7 +249,7 @@ class _Pairs:
         state, margin, _ = boundary
         found.coef[lines[used], columns[used]] = state.coef / margin
         found.intercepts[index] = duals.intercept(state) / margin
-        found.gaps[index], found.n_iter[index] = state.gap / margin, state.n_iter
+        found.gaps[index], found.n_iter[index] = state.gap / min(margin, 1.0), state.n_iter
         found.methods |= state.methods
         if not self.K.is_reused:
             boundary = boundary._replace(state=state._replace(scores=None))

@@ -109,7 +109,8 @@ def solve_pairs(SmallSolver solver not None, classes, const int64_t[::1] chosen,
             if outcome.verdict == OPEN or (nu and not margin * max(solver.tol, 1e-3) > outcome.gap):
                 continue
             level, out[place] = (outcome.levels[0] + outcome.levels[1]) / 2, outcome.verdict
-            intercepts[p], gaps[p], n_iter[p] = level / margin, outcome.gap / margin, outcome.steps
+            intercepts[p], n_iter[p] = level / margin, outcome.steps
+            gaps[p] = outcome.gap / min(margin, 1.0)
             for side in range(2):
                 k, line = max(first_place(solver, side), side * sizes[0]), pairs[p, 1 - side]
                 for i in range(starts[pairs[p, side]], starts[pairs[p, side] + 1]):

@@ -296,7 +296,7 @@ class Ascent:
         )
 
     def status(self, found: Certificate, scale: float) -> Status:
-        wanted = self.options.tol * (scale if self.problem.is_normalised else min(1.0, scale))
+        wanted = self.options.tol * min(1.0, scale)
         # Only a linear kernel's decision values can be had without float64 sums of kernel values.
         is_usable = self.K.matrix.kernel.is_linear or found.float64_error < wanted / 2
         if found.gap < wanted and is_usable:
