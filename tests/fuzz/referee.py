@@ -87,6 +87,7 @@ def _prediction_faults(model, X, truth, leeway, where):
     if hasattr(model, "decision_function"):
         # Another sound way to evaluate the model in float64 may lose a few more digits.
         doubt = truth.errors + np.minimum(1e3 * truth.rounding, allowed)
+        doubt += 1e-200  # kernel values under 2 ** -700 count as equal
         if count := np.count_nonzero(~_may_be_right(model, model.predict(X), truth.values, doubt)):
             yield f"labels of {where}: {count} disagree with the exact values"
 

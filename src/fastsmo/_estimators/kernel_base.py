@@ -27,8 +27,8 @@ SHORTFALLS = {
         "StandardScaler or MinMaxScaler."
     ),
     "imprecise": (
-        "tol={tol:g} is finer than float64 can resolve on this problem; the KKT gap is proven "
-        "only to be under {gap:.1e}. {cause}"
+        "tol={tol:g}, of decision values of this size, is finer than float64 can resolve here; "
+        "the KKT gap is proven only to be under {gap:.1e}. {cause}"
     ),
     "stalled": (
         "The solver stopped making progress at a KKT gap of {gap:.1e} (tol={tol:g}): the kernel "

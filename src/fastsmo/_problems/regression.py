@@ -75,6 +75,9 @@ def _solve(
     # huge and cancel, so that case is solved as what it is: SVR with epsilon = 0.
     if bounds.max() * K.matrix.typical_value > 1e8 * y_range:
         state = solve_dual(K, duals.svr(rows, y, bounds, 0.0, y_range), start, options)
-        if state.status == "optimal" and np.abs(state.coef).sum() <= tube.nu * bounds.sum():
+        if (
+            state.status not in ("max_iter", "halted")
+            and np.abs(state.coef).sum() <= tube.nu * bounds.sum()
+        ):
             return state
     return solve_dual(K, duals.nu_svr(rows, y, bounds, tube.nu, y_range), start, options)

@@ -76,7 +76,8 @@ def _raise_nu(K: Evaluator, pair: Pair, nu: float, options: Options) -> Boundary
     """The margin grows with nu. Problems without one are the dear ones, so come down from the
     largest nu by halves, and bisect only once it is lost."""
     limit = duals.largest_nu(pair.weights[: pair.n_first].sum(), pair.weights[pair.n_first :].sum())
-    best = _with_nu(K, pair, limit, None, options) if limit > nu else None
+    highest = 0.999 * limit  # at the limit itself, one class has no freedom left
+    best = _with_nu(K, pair, highest, None, options) if highest > nu else None
     if best is None:
         raise NoMargin(
             f"overlap so much with this kernel that nu={nu} is too small to leave any margin "

@@ -1,6 +1,14 @@
 # From products to kernel values, for `count` sources against one panel; and a single kernel value
 # in extended precision, straight from its definition.
 
+cdef inline long double exact_power(long double base, int64_t degree) noexcept nogil:
+    cdef long double power = 1
+    while degree:
+        power, degree = power * base if degree & 1 else power, degree >> 1
+        base = base * base if degree else base
+    return power
+
+
 cdef long double exact_value(const Kernel* kernel, const Rows* left, int64_t a, const Rows* right,
                              int64_t b, double* sensitivity) noexcept nogil:
     """The error is under (columns + 10) roundings of `sensitivity`. Distances are summed from
@@ -43,8 +51,8 @@ cdef long double exact_value(const Kernel* kernel, const Rows* left, int64_t a, 
         return term
     total, size = total + kernel.coef0, size + fabs(kernel.coef0)
     if kernel.link == POWER:
-        sensitivity[0] = <double>((1 + kernel.degree) * powl(size, kernel.degree))
-        return powl(total, kernel.degree)
+        sensitivity[0] = <double>(2 * kernel.degree * exact_power(size, kernel.degree))
+        return exact_power(total, kernel.degree)
     sensitivity[0] = 1 if fabsl(total) > 50 + 1e-6 * size else <double>(1 + size)  # tanh is flat
     return tanhl(total)
 

@@ -1,6 +1,6 @@
 """One instruction set's and one precision's build of every inner loop."""
 from cpython.pycapsule cimport PyCapsule_New
-from libc.math cimport INFINITY, expl, fabs, fabsl, powl, sqrt, sqrtl, tanhl
+from libc.math cimport INFINITY, expl, fabs, fabsl, sqrt, sqrtl, tanhl
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy, memset
 

@@ -12,7 +12,7 @@ from fastsmo import _tuning as tuning
 from fastsmo._kernels.functions import OVERFLOW
 from fastsmo._kernels.matrix import Evaluator
 from fastsmo._solvers.dual import primal
-from fastsmo._solvers.dual.certificate import Certificate, certify, check
+from fastsmo._solvers.dual.certificate import EXTENDED, FLOAT64, Certificate, certify, check
 from fastsmo._solvers.dual.factors import EPSILON
 from fastsmo._solvers.dual.iterate import Iterate
 from fastsmo._solvers.dual.optimality import assess
@@ -39,6 +39,9 @@ class Ascent:
         self.K, self.team, self.problem, self.options = K, K.team, problem, options
         self.bound, self.ray_limit = bound, ray_limit
         self.n_rows, self.lengths = len(problem.rows), K.matrix.lengths[problem.rows]
+        # Of rounding, where the coefficients that must add up to a total end on empty rows.
+        self.least_size = 0.1 * EPSILON * _length(problem.by_row(problem.start))
+        self.least_size *= math.sqrt(K.matrix.typical_value)
         self.n_iter, self.n_corrections = 0, 0
         self.methods: set[str] = set()
         self.certificate: Certificate | None = None  # of the present point
@@ -100,11 +103,10 @@ class Ascent:
         self.scale = self.problem.scale(self.levels)
         self.wanted = tol * min(1.0, self.scale)
         # Rounding in float64: of a typical row's score, and of the longest support vector's.
-        terms = point.alpha * self.problem.by_variable(self.lengths)
-        largest = float(np.abs(terms).max())
-        size = EPSILON * largest * float(np.sqrt(np.square(terms / (largest + 1e-300)).sum()))
+        typical = math.sqrt(self.K.matrix.typical_value)
+        size = EPSILON * _length(point.alpha * self.problem.by_variable(self.lengths))
         self.noise = EPSILON * (abs(self.levels[0]) + min(self.problem.least_scale, 1.0))
-        self.noise += size * math.sqrt(self.K.matrix.typical_value)
+        self.noise += typical * max(size, self.least_size)
         self.peak_noise = max(self.noise, size * self.lengths[point.coef != 0].max(initial=0))
         # A goal that is tighter than `tol` is not worth a fight with rounding.
         self.goal = max(self.wanted, 4 * self.noise, min(tol, 1e3 * self.noise), 1e-300)
@@ -124,7 +126,8 @@ class Ascent:
     def prove(self) -> Certificate:
         if self.certificate is None:
             self.point.snap(self.goal)
-            found = certify(self.point, self.goal)
+            is_futile = self.is_beyond_float64() and not self.K.matrix.kernel.is_linear
+            found = certify(self.point, self.goal, FLOAT64 if is_futile else EXTENDED)
             self.methods.update(("float64 check", "extended check")[: found.precision])
             self.take_stock()
             self.certificate = found
@@ -147,17 +150,22 @@ class Ascent:
     def climb(self) -> None:
         steps_per_row = tuning.PHASE_STEPS[self.K.matrix.rank >= self.n_rows]
         budget = 3000 + steps_per_row * self.n_rows
-        best_objective, least_gap, n_fruitless = -math.inf, math.inf, 0
+        best_objective, least_gap, n_fruitless, n_futile = -math.inf, math.inf, 0, 0
         for _ in range(MAX_PHASES):
             steps_before, gap_before = self.n_iter, self.gap
             if self.phase(budget) or self.is_interrupted():
                 return
             if self.n_iter > MOST_STEPS + MOST_STEPS_PER_ROW * self.n_rows:
                 return
-            budget *= 2
-            if self.can_do_without_rescue(gap_before):
-                continue
-            if self.is_lost_in_noise() and (least_gap < math.inf or self.is_inexpressible()):
+            if self.is_beyond_float64():
+                n_futile += 1
+            else:
+                budget *= 2
+                if self.can_do_without_rescue(gap_before):
+                    continue
+            if n_futile > 2 or self.is_inexpressible():
+                return
+            if self.has_no_margin() or (self.gap < 30 * self.peak_noise and least_gap < math.inf):
                 return
             if not self.rescue_while_it_gains() and self.n_iter > steps_before:
                 continue
@@ -185,6 +193,7 @@ class Ascent:
                 found = self.prove()
                 if found.gap < self.goal or (found.is_final and self.gap < self.aim()):
                     return True
+                self.n_corrections += 2 * (found.precision == EXTENDED)  # which is dear
             self.n_corrections += 1
             if self.is_interrupted() or self.n_corrections > MAX_CORRECTIONS:
                 return False
@@ -206,10 +215,13 @@ class Ascent:
         is_large = self.n_rows > tuning.FLOAT64_ROWS and not self.is_direct
         return is_large and 0 < rate < 0.2 and self.gap * rate**1.5 < self.goal
 
-    def is_lost_in_noise(self) -> bool:
-        """Whether the gap is down to rounding, or the margin that it must be small beside."""
-        has_no_margin = self.problem.is_normalised and self.scale < self.gap < 1e6 * self.noise
-        return has_no_margin or self.gap < 30 * self.peak_noise or self.is_inexpressible()
+    def has_no_margin(self) -> bool:
+        """Whether the gap is nearly down to rounding, and the margin is still not above it."""
+        return self.problem.is_normalised and self.scale < 10 * self.gap < 1e7 * self.noise
+
+    def is_beyond_float64(self) -> bool:
+        """Whether some decision values would be too rough for `tol` even at the optimum."""
+        return 4 * self.peak_noise > self.wanted
 
     def is_inexpressible(self) -> bool:
         """Whether some rows' scores are all rounding, which no method could mend."""
@@ -220,7 +232,7 @@ class Ascent:
         gap = self.gap
         if not self.rescue(self.n_iter):
             return False
-        while self.goal <= self.gap < 0.1 * gap and not self.team.halted:
+        while self.goal <= self.gap < 0.1 * gap and not (self.team.halted or self.has_no_margin()):
             gap = self.gap
             self.rescue(self.n_iter)
         return True
@@ -273,15 +285,16 @@ class Ascent:
         alpha, w, steps = primal.solve(self.K, self.problem, self.options.tol)
         self.count(steps)
         scores, errors = self.K.primal_scores(self.problem.rows, w)
-        own = check(self.problem, alpha, scores, errors)
-        wanted = self.options.tol * min(1.0, self.problem.scale(own.levels))
-        self.move_to(primal.express(self.K, self.problem, alpha.copy(), w, wanted))
+        levels = assess(self.problem, alpha, scores)[1]
+        wanted = self.options.tol * min(1.0, self.problem.scale(levels))
+        alpha = primal.express(self.K, self.problem, alpha, w, math.inf)
+        self.move_to(primal.express(self.K, self.problem, alpha, w, wanted))
         found = certify(self.point, wanted)
-        if found.gap >= wanted > own.gap and primal.is_backward_stable(
-            self.K, self.problem, alpha, w
-        ):
-            self.point.alpha = alpha
-            return self.state(own)._replace(status="primal_only", weights=w, scores=None)
+        if found.gap >= wanted:
+            errors += primal.unexplained(self.K, self.problem, alpha, w)
+            self.point.start_at(alpha, False)
+            if (own := check(self.problem, alpha, scores, errors)).gap < wanted:
+                return self.state(own)._replace(status="primal_only", weights=w, scores=None)
         self.take_stock()
         return self.state(found) if found.gap < wanted or self.team.halted else None
 
@@ -304,4 +317,10 @@ class Ascent:
         if self.is_interrupted():
             return "halted" if self.team.halted else "max_iter"
         is_rounding = found.is_final or not is_usable or self.gap < 2e3 * self.peak_noise
-        return "imprecise" if is_rounding or self.is_inexpressible() else "stalled"
+        return "imprecise" if is_rounding or self.is_beyond_float64() else "stalled"
+
+
+def _length(values: Floats) -> float:
+    """The 2-norm, of values whose squares may leave float64's range."""
+    largest = float(np.abs(values).max())
+    return largest and largest * math.sqrt(np.square(values / largest).sum())

@@ -26,7 +26,7 @@ class Certificate(NamedTuple):
     precision: int = RUNNING  # the highest that was needed
 
 
-def certify(point: Iterate, goal: float) -> Certificate:
+def certify(point: Iterate, goal: float, highest: int = EXTENDED) -> Certificate:
     """Recompute open rows until the gap is proven to be under `goal`, or not to be."""
     K, problem, coef = point.K, point.problem, point.coef
     rows, scores, errors = problem.rows, point.scores.values, point.errors()
@@ -40,11 +40,11 @@ def certify(point: Iterate, goal: float) -> Certificate:
     while True:
         found = check(problem, point.alpha, scores, errors + division)
         found = found._replace(float64_error=float64_error, precision=int(precision.max()))
-        if found.gap < goal or assess(problem, point.alpha, scores, -errors)[2] >= goal:
+        if found.gap < goal or assess(problem, point.alpha, scores, -errors)[0] >= goal:
             return found
         places = open_rows(problem, point.alpha, scores, errors + division, goal)
-        least = precision[places].min(initial=EXTENDED)
-        if least == EXTENDED:
+        least = precision[places].min(initial=highest)
+        if least == highest:
             return found._replace(is_final=True)
         places = places[precision[places] == least]
         if least == RUNNING:

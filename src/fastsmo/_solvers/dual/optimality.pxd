@@ -16,7 +16,8 @@ cdef struct Window:              # of a group's gains
     double up                    # the largest among the variables that may rise
     double down                  # the smallest among those that may fall
     double level                 # the free variables' mean; with none, the middle of the two
-    double bound                 # on the width of up, down and level, whatever the errors are
+    double gap                   # up - down, with all the errors against it
+    double bound                 # the same, widened to cover the level
 
 
 cdef Window window_of(Group group) noexcept nogil

@@ -25,7 +25,7 @@ cdef inline double error_of(Group* group, int64_t v, int64_t row) noexcept nogil
 
 
 cdef Window window_of(Group group) noexcept nogil:
-    cdef Window window = Window(-INFINITY, INFINITY, 0, 0)
+    cdef Window window = Window(-INFINITY, INFINITY, 0, 0, 0)
     cdef int64_t v, row, n_free = 0
     cdef double gain, error, top = -INFINITY, bottom = INFINITY, flaw = 0
     cdef bint may_rise, may_fall
@@ -41,6 +41,7 @@ cdef Window window_of(Group group) noexcept nogil:
         n_free += may_rise & may_fall
         flaw += 0 * (gain + error + group.alpha[v])
     window.level = window.level / n_free if n_free else middle_of(window)
+    window.gap = top - bottom
     window.bound = max(top, window.level) - min(bottom, window.level) + flaw
     return window
 
@@ -83,8 +84,8 @@ cdef class Point:
 
 
 def assess(problem, alpha, scores, errors=None):
-    """Return the gap as computed, each group's level, and a bound on the gap given these bounds
-    on the scores' errors. The last is NaN unless all the numbers are finite."""
+    """Return the gap, with these errors in the scores all against it; each group's level; and the
+    same gap widened to cover the levels, which is NaN unless all the numbers are finite."""
     cdef Point point = Point(problem, alpha, scores, errors)
     cdef Window window
     cdef double gap = -INFINITY, bound = 0
@@ -92,7 +93,7 @@ def assess(problem, alpha, scores, errors=None):
     levels = []
     for g in range(point.n_groups):
         window = window_of(point.groups[g])
-        gap = max(gap, window.up - window.down)
+        gap = max(gap, window.gap)
         bound = max(bound, window.bound) if window.bound >= 0 <= bound else NAN
         levels.append(window.level)
     return gap, levels, bound

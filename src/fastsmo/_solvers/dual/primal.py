@@ -85,10 +85,10 @@ def _weights_of(K: Evaluator, problem: Dual, alpha: Floats) -> Floats:
 def express(K: Evaluator, problem: Dual, alpha: Floats, w: Floats, goal: float) -> Floats:
     """Nudge the free variables until they reproduce w. A long row's coefficient is too coarse for
     that, so once it has been rounded, the short rows make up the difference."""
-    F = K.features(problem.rows).X
+    F, alpha = K.features(problem.rows).X, alpha.copy()
     free = ((problem.low < alpha) & (alpha < problem.high)).nonzero()[0]
     columns = np.ravel(abs(F).max(axis=0).toarray() if hasattr(F, "nnz") else abs(F).max(axis=0))
-    for _ in range(4):
+    for _ in range(3):
         if not 0 < len(free) <= 4 * tuning.PRIMAL_FEATURES:
             break
         rows = free % len(problem.rows)
@@ -97,16 +97,19 @@ def express(K: Evaluator, problem: Dual, alpha: Floats, w: Floats, goal: float) 
         A = np.vstack([lines.T * columns[:, None], problem.members()[:, free] * 1e3])
         missing = problem.members() @ (problem.start - alpha)
         b = np.concatenate([(w - _weights_of(K, problem, alpha)) * columns, missing * 1e3])
+        units = np.abs(A).max(axis=0)
         with one_blas_thread():
-            moved = alpha[free] + np.linalg.lstsq(A, b, rcond=1e-14)[0]
+            moved = alpha[free] + np.linalg.lstsq(A / units, b, rcond=1e-14)[0] / units
         alpha[free] = np.clip(moved, problem.low[free], problem.high[free])
         steps = np.spacing(np.abs(alpha[free])) * (np.abs(lines) * columns).sum(axis=1)
         free = free[steps < 0.01 * goal]
     return alpha
 
 
-def is_backward_stable(K: Evaluator, problem: Dual, alpha: Floats, w: Floats) -> bool:
-    """Whether w = F.T @ coef would be exact if no value of X changed beyond its twelfth digit."""
-    sizes = np.abs(problem.by_row(alpha))
-    terms = Matrix(abs(K.features(problem.rows).X)).combine(sizes[None], K.team)[0, :-1]
-    return bool((np.abs(w - _weights_of(K, problem, alpha)) <= 1e-12 * terms + 1e-300).all())
+def unexplained(K: Evaluator, problem: Dual, alpha: Floats, w: Floats) -> Floats:
+    """Changes to X beyond its twelfth digit would make up some of w - F.T @ coef. Return a bound
+    on what the rest of it adds to each row's score."""
+    F = Matrix(abs(K.features(problem.rows).X))
+    terms = F.combine(np.abs(problem.by_row(alpha))[None], K.team)[0, :-1]
+    rest = np.maximum(np.abs(w - _weights_of(K, problem, alpha)) - 1e-12 * terms, 0)
+    return F.dots(rest[None], K.team)[0]

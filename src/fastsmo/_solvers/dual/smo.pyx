@@ -46,7 +46,7 @@ cdef class Smo:
     cdef Scratch scratch, tile_space
     cdef list levels             # those under way, the outermost first
     cdef bint shrinking
-    cdef int64_t largest_set, steps, max_steps
+    cdef int64_t largest_set, steps, max_steps, rounds
     # No score went through more roundings than this, in sums whose weights' sizes total `travel`.
     cdef readonly double n_roundings, travel
 
@@ -163,6 +163,9 @@ cdef class Smo:
             if self.steps:
                 self.team.report(gap)
             if not gap >= goal or self.steps >= self.max_steps or self.team.halted:
+                return 0
+            self.rounds += 1
+            if self.rounds > 500 + self.max_steps // 64:  # of only a step or two each
                 return 0
             # With many free variables shrinking gains little, and the same rows recur fit after
             # fit, so a lasting cache pays even for cheap values.
