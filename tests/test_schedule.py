@@ -1,12 +1,15 @@
 """`map_tasks`: order, limits, nesting and cancellation. Barriers prove what runs at once."""
 
+import itertools
 import signal
+import sys
 import threading
 import time
 import weakref
 
 import numpy as np
 import pytest
+from processes import in_child
 from sklearn import config_context, get_config
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -214,6 +217,31 @@ def test_blas_has_one_thread_in_every_task_and_is_left_as_it_was(size):
         with Team(size) as team:
             assert together(team, size, lambda _: set(blas_limits()) - {1}) == [set()] * size
         assert threadpool_info() == before
+
+
+@in_child
+def test_ctrl_c_at_any_call_leaves_blas_as_it_was():
+    before, calls_left = blas_limits(), [0]
+
+    def strike(*_):
+        calls_left[0] -= 1
+        if calls_left[0] == 0:
+            raise KeyboardInterrupt
+
+    thread_count(None)  # finds the libraries
+    for call in itertools.count(1):
+        calls_left[0] = call
+        try:
+            sys.settrace(strike)
+            with one_blas_thread():
+                pass
+        except KeyboardInterrupt:
+            pass
+        sys.settrace(None)
+        assert blas_limits() == before
+        if calls_left[0] > 0:
+            break
+    assert call > 3
 
 
 def test_our_own_blas_limit_is_no_limit_on_us():

@@ -35,7 +35,7 @@ def main() -> None:
     print("location:", fastsmo.__path__[0])
     X, y = make_classification(300, 21, n_informative=9, n_classes=3, random_state=0)
     X[X < 0] = 0
-    forms = [X, X.astype(np.float32), sp.csr_matrix(X)]
+    forms = [X, X.astype(np.float32), sp.csr_array(X)]
     for (name, params), form in itertools.product(MODELS, forms):
         ours = getattr(fastsmo, name)(**params, n_jobs=2).fit(form, y)
         theirs = getattr(sklearn.svm, name)(**params).fit(X, y)

@@ -29,7 +29,7 @@ endforeach
 
 modules = {
   '_simd': ['dispatch'],
-  '_parallel': ['scratch', 'pool', 'team', 'tasks'],
+  '_parallel': ['guard', 'scratch', 'pool', 'team', 'tasks'],
 
   '_data': ['matrix', 'compress', 'compensated'],
 

@@ -10,6 +10,7 @@ of threads: a thread takes a task while there is one, and otherwise helps with t
 tasks still running. So no caller divides the threads, and none is idle while another has work.
 
     threads    how many threads to use; holding BLAS to one
+    guard      keeps Ctrl-C from leaving that hold half done
     pool       the threads, and how they share chunks
     team       what a solver sees: chunks, Ctrl-C and progress
     tasks      how the threads share tasks

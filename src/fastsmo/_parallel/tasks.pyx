@@ -85,10 +85,18 @@ cdef class TaskPool(Pool):
 
     cdef int close(self) except -1:
         Pool.close(self)
-        while self.threads:
-            helper = self.threads.pop()
+        try:
+            self.join()
+        except BaseException:  # Ctrl-C; they are on their way out
+            self.join()
+            raise
+        return 0
+
+    cdef int join(self) except -1:
+        for helper in self.threads:
             if helper.is_alive():
                 helper.join()
+        self.threads.clear()
         return 0
 
     cdef int lead_batch(self, Batch batch) except -1:

@@ -4,12 +4,15 @@ import functools
 import os
 import sys
 import threading
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import joblib
 from threadpoolctl import LibController, ThreadpoolController
 
-Limits = list[tuple[LibController, int]]
+from fastsmo._parallel.guard import Guard
+
+Limits = Sequence[tuple[LibController, int]]
 MAX_THREADS = 256
 
 
@@ -54,87 +57,77 @@ def thread_count(n_jobs: int | None) -> int:
     """Resolve `n_jobs`: None and -1 are every physical core that this process may use."""
     if n_jobs is not None and n_jobs > 0:
         return min(int(n_jobs), MAX_THREADS)
-    allowed = one_blas_thread.this_thread.allowed or _allowed_threads()
+    allowed = _blas.this_thread.allowed or _allowed_threads()
     return max(1, min(allowed, MAX_THREADS) + 1 + int(n_jobs or -1))
 
 
-def _limit_to_one(libraries: list[LibController]) -> Limits:
-    before = [(library, count) for library in libraries if (count := library.num_threads) != 1]
-    _set_limits([(library, 1) for library, _ in before])
-    return before
+def _above_one(libraries: list[LibController]) -> Limits:
+    return [(library, count) for library in libraries if (count := library.num_threads) != 1]
 
 
-def _set_limits(limits: Limits) -> None:
+def _set_limits(limits: Limits, count: int | None = None) -> None:
     if limits:
         # threadpoolctl obeys only the thread that set the last limit, until that thread leaves a
         # `with` block; and the last user need not be the first.
         with _libraries().none.limit():
-            for library, count in limits:
-                library.set_num_threads(count)
+            for library, own in limits:
+                library.set_num_threads(count or own)
 
 
 class _ThreadState(threading.local):
-    depth = 0
     allowed = 0  # what `_allowed_threads` said before BLAS was limited, if that can change it
-    before: Limits
+    before: Limits = ()
 
 
 class _BlasLimit:
-    """`with one_blas_thread():` holds BLAS to one thread.
-
-    Its idle threads spin against ours, and its sums depend on their number. A limit that is per
-    thread is set and restored by each thread; one of the process, by the first and the last.
-    """
+    """Holds BLAS to one thread: its idle threads spin against ours, and its sums depend on their
+    number. A limit that is per thread is set and restored by each thread; one of the process, by
+    the first and the last."""
 
     def __init__(self) -> None:
         self.this_thread = _ThreadState()
         self.lock = threading.RLock()
-        self.n_threads = 0
-        self.before: Limits = []
+        self.holders: set[int] = set()
+        self.before: Limits = ()
 
-    def __call__(self) -> "_BlasLimit":
-        return self
-
-    def __enter__(self) -> None:
-        state = self.this_thread
-        if not state.depth:
-            libraries = _libraries()
-            state.allowed = _allowed_threads() if libraries.thread_blas else 0
-            state.before = _limit_to_one(libraries.thread_blas)
-            with self.lock:
-                if not self.n_threads:
-                    self.before = _limit_to_one(libraries.process_blas)
-                self.n_threads += 1
-        state.depth += 1
-
-    def __exit__(self, *error: Any) -> None:
-        state = self.this_thread
-        state.depth -= 1
-        if not state.depth:
-            state.allowed = 0
-            self.leave(1)
-            _set_limits(state.before)
-
-    def leave(self, n_threads: int) -> None:
+    def acquire(self) -> None:
+        state, libraries = self.this_thread, _libraries()
+        if libraries.thread_blas:
+            state.allowed, state.before = _allowed_threads(), _above_one(libraries.thread_blas)
+            _set_limits(state.before, 1)
         with self.lock:
-            self.n_threads -= n_threads
-            if n_threads and not self.n_threads:
+            if not self.holders:
+                self.before = _above_one(libraries.process_blas)
+                _set_limits(self.before, 1)
+            self.holders.add(threading.get_ident())
+
+    def release(self) -> None:
+        state = self.this_thread
+        self.forget({threading.get_ident()})
+        _set_limits(state.before)
+        state.allowed, state.before = 0, ()
+
+    def forget(self, threads: set[int]) -> None:
+        with self.lock:
+            self.holders -= threads
+            if not self.holders:
                 _set_limits(self.before)
+                self.before = ()
 
 
-one_blas_thread = _BlasLimit()
+_blas = _BlasLimit()
+one_blas_thread = Guard(_blas.acquire, _blas.release)
 
 
 def _reset_after_fork() -> None:
     _cores.cache_clear()
-    limit = one_blas_thread
-    limit.lock = threading.RLock()
-    limit.leave(limit.n_threads - bool(limit.this_thread.depth))  # the other threads are gone
+    _blas.lock = threading.RLock()
+    _blas.forget(_blas.holders - {threading.get_ident()})  # the other threads are gone
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=lambda: one_blas_thread.lock.acquire(),
-        after_in_parent=lambda: one_blas_thread.lock.release(),
+        before=lambda: _blas.lock.acquire(),
+        after_in_parent=lambda: _blas.lock.release(),
         after_in_child=_reset_after_fork,
     )
