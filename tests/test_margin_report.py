@@ -9,18 +9,41 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import decision_values, kernel_values, linear_gap, pair_coefficients
-from samples import KERNEL_CLASSIFIERS, KERNELS, blobs, cases, dot_kernel, each, sparse_blobs
+from samples import (
+    KERNEL_CLASSIFIERS,
+    blobs,
+    cases,
+    dot_kernel,
+    each,
+    problem,
+    sparse_blobs,
+    uneven_weights,
+)
+from sklearn import svm
 from sklearn.decomposition import PCA
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from fastsmo import SGDSVC, SVC, SVR, LinearSVC, NuSVC, PathSearchCV, margin_report
+from fastsmo import (
+    SGDSVC,
+    SVC,
+    SVR,
+    LinearSVC,
+    LinearSVR,
+    NuSVC,
+    NuSVR,
+    OneClassSVM,
+    PathSearchCV,
+    margin_report,
+)
+from fastsmo._kernels.functions import BUILT_IN
 
 ALL = [SVC, NuSVC, LinearSVC, SGDSVC]
+REGIONS = [SVR, NuSVR, OneClassSVM, LinearSVR]
 LINEAR = {
     "hinge": {"loss": "hinge"},
     "squared": {},
@@ -55,10 +78,11 @@ def test_a_problem_solved_on_paper():
 
 
 @each(KERNEL_CLASSIFIERS)
-@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("kernel", BUILT_IN)
 @pytest.mark.parametrize("k", [2, 4])
 def test_kernel_models_match_the_full_matrix(Model, kernel, k):
     X, y = blobs(300, k=k)
+    X -= X.min() * BUILT_IN[kernel].needs_non_negative
     weights = np.random.default_rng(0).integers(4, size=len(y))
     model = Model(kernel=kernel, gamma=0.02, coef0=0.1, class_weight={0: 1.5}, tol=1e-6)
     report = report_of(model, X, y, weights)
@@ -91,6 +115,18 @@ def test_nu_is_reported_as_the_C_with_the_same_boundary():
     by_nu = report_of(NuSVC(nu=0.45, tol=1e-9), X, y)
     by_C = report_of(SVC(C=by_nu[0].C, tol=1e-9), X, y)
     assert_allclose(figures(by_nu), figures(by_C), rtol=1e-6)
+
+
+def test_a_raised_nu_is_respected_pair_by_pair():
+    X, y = blobs(150, 2, k=3, sep=1.0)
+    X[y == 2, 0] += 20  # only the first two classes overlap
+    with pytest.warns(ConvergenceWarning, match="too small to leave any margin"):
+        model = NuSVC(kernel="linear", nu=0.1, tol=1e-8).fit(X, y)
+    report, alphas = margin_report(model, X, y), np.abs(pair_coefficients(model)).sum(axis=0)
+    nus = [alpha / (margin.C * 100) for alpha, margin in zip(alphas, report, strict=True)]
+    assert model.nu_ > 0.2
+    assert_allclose(nus, [model.nu_, 0.1, 0.1])
+    assert all(margin.gap < 1e-5 * margin.primal for margin in report)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -298,6 +334,128 @@ def test_pipelines_and_searches_are_looked_through(Search):
         assert_allclose(figures(margin_report(model, X, y)), figures(direct))
 
 
+@each([SVC, LinearSVC])
+def test_a_pipeline_that_resamples_is_measured_on_the_given_rows(Model):
+    pipelines = pytest.importorskip("imblearn.pipeline")
+    from imblearn.over_sampling import SMOTE
+
+    X, y = blobs(k=4)
+    y = y == 3
+    model = pipelines.make_pipeline(StandardScaler(), SMOTE(random_state=0), Model()).fit(X, y)
+    report = margin_report(model, X, y)
+    assert_allclose(report[0].margins, (2 * y - 1) * model.decision_function(X))
+    assert report[0].dual is None
+    assert "resampled" in str(report)
+
+
+def test_a_randomised_search_is_looked_through():
+    X, y = blobs()
+    search = RandomizedSearchCV(SVC(), {"C": [0.5, 2, 8]}, n_iter=2, random_state=0).fit(X, y)
+    assert str(margin_report(search, X, y)) == str(report_of(SVC(**search.best_params_), X, y))
+
+
+def test_a_tube_solved_on_paper():
+    # f(x) = x: the ends lie on the tube, and the two rows outside it cancel.
+    X, y = [[-1], [0], [0], [0], [1]], [-1.5, 0, 3, -2, 1.5]
+    report = report_of(SVR(kernel="linear", epsilon=0.5, tol=1e-9), X, y)
+    (tube,) = report
+    assert (tube.n_inside, tube.n_on, tube.n_outside, tube.n_free, tube.n_bounded) == (
+        1,
+        2,
+        2,
+        2,
+        2,
+    )
+    assert_allclose(tube.slack, [0, 0, 2.5, 1.5, 0], atol=1e-8)
+    assert_allclose([tube.width, tube.norm, tube.primal, tube.dual], [1, 1, 4.5, 4.5])
+    assert str(report).splitlines()[1].split()[:6] == ["tube", "1", "1", "1", "2", "2"]
+
+
+@each([SVR, NuSVR, OneClassSVM])
+@pytest.mark.parametrize("kernel", BUILT_IN)
+def test_regions_match_the_full_matrix(Model, kernel):
+    (X, y), weights = problem(SVR), uneven_weights(120)
+    X, rows = X - X.min(), np.flatnonzero(weights)
+    model = Model(kernel=kernel, gamma=0.005, coef0=0.1, tol=1e-8)
+    (region,) = report_of(model, X, y, weights)
+    coef, vectors, f = model.dual_coef_[0], X[model.support_], decision_values(model, X, X)[:, 0]
+    squared_norm = coef @ kernel_values(vectors, vectors, kernel, 0.005, 3, 0.1) @ coef
+    depths = f if Model is OneClassSVM else region.width / 2 - np.abs(y - f)
+    dual = -squared_norm / 2 + (Model is not OneClassSVM) * (coef @ y[model.support_])
+    assert_array_equal(region.rows, rows)
+    assert_array_equal(region.support, np.sort(model.support_))
+    assert_allclose(region.depths, depths[rows], atol=1e-8)
+    assert_allclose(region.norm**2, squared_norm)
+    assert_allclose(region.dual, dual - (Model is SVR) * 0.1 * np.abs(coef).sum())
+    assert region.primal == pytest.approx(region.dual, rel=1e-6)
+    assert region.n_free <= region.n_on and region.n_outside <= region.n_bounded
+    if Model is OneClassSVM:
+        assert_allclose(region.width, model.offset_[0] / squared_norm**0.5)
+
+
+@pytest.mark.parametrize("loss", ["epsilon_insensitive", "squared_epsilon_insensitive"])
+def test_a_linear_tube_has_the_solver_s_objective(loss):
+    (X, y), weights = problem(SVR), uneven_weights(120)
+    model = LinearSVR(loss=loss, epsilon=0.2, C=0.5, intercept_scaling=2, tol=1e-10)
+    (tube,) = report_of(model, X, y, weights)
+    slack = np.maximum(np.abs(y - X @ model.coef_ - model.intercept_) - 0.2, 0)
+    penalty = (model.coef_ @ model.coef_ + (model.intercept_[0] / 2) ** 2) / 2
+    assert_allclose(tube.primal, penalty + 0.5 * weights @ slack ** (1 + ("squared" in loss)))
+    assert_allclose([tube.width, tube.norm], [0.4, np.linalg.norm(model.coef_)])
+    assert tube.gap < 1e-8 * tube.primal
+    assert set(np.flatnonzero(weights * slack > 1e-9)) <= set(tube.support)
+
+
+@each(REGIONS)
+def test_regions_on_other_rows_or_weights_have_no_dual(Model):
+    (X, y), (X_new, y_new) = problem(SVR), problem(SVR, seed=1)
+    model = Model().fit(X, y, sample_weight=1 + 4 * (X[:, 1] > 0))
+    for report in (margin_report(model, X, y), margin_report(model, X_new, y_new)):
+        assert (report[0].dual, report[0].support) == (None, None)
+        assert ("keeps no epsilon" in str(report)) == (Model is NuSVR)
+
+
+@each([SVR, NuSVR, OneClassSVM])
+def test_every_form_of_a_kernel_gives_the_same_region(Model):
+    X, y = problem(SVR)
+    X += 3
+    forms = [("linear", X), ("linear", sp.coo_array(X)), ("precomputed", X @ X.T), (dot_kernel, X)]
+    found = [report_of(Model(kernel=form, tol=1e-9), data, y)[0] for form, data in forms]
+    for region in found:
+        assert_allclose([region.norm, region.dual], [found[0].norm, found[0].primal], 1e-6)
+
+
+@each([SVR, NuSVR])
+def test_a_tube_s_counts_do_not_depend_on_the_units_of_y(Model):
+    X, y = problem(SVR)
+    tubes = []
+    for unit in (1, 1e-6):
+        params = {"epsilon": 0.1 * unit} if Model is SVR else {}
+        tubes += report_of(Model(C=unit, tol=1e-6, **params), X, y * unit)
+    assert len({(tube.n_inside, tube.n_on, tube.n_outside) for tube in tubes}) == 1
+
+
+def test_tubes_without_support_or_without_slack():
+    X, y = problem(SVR, 30)
+    (wide,) = report_of(SVR(epsilon=100), X, y)
+    assert (wide.n_inside, wide.norm, wide.primal, wide.dual, wide.n_free) == (30, 0, 0, 0, 0)
+    hard = SVR(C=np.inf, gamma=1, tol=1e-8)
+    (tube,) = report_of(hard, X, y)
+    assert (tube.n_outside, tube.n_bounded) == (0, 0)
+    assert tube.primal == pytest.approx(tube.dual)
+    assert margin_report(hard, X, y + 1)[0].primal == np.inf
+
+
+def test_only_one_class_svm_does_without_y():
+    X, y = blobs()
+    assert margin_report(OneClassSVM().fit(X), X)[0].name == "inliers"
+    for Model in (SVC, SVR, LinearSVR):
+        with pytest.raises(ValueError, match="requires y"):
+            margin_report(Model().fit(X, y), X)
+    with pytest.raises(ValueError, match="NaN"):
+        margin_report(SVR().fit(X, y), X, y * np.nan)
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("library", ["pandas", "polars"])
 @each(ALL)
@@ -310,10 +468,11 @@ def test_frames(Model, library):
     assert_allclose(figures(report), figures(report_of(Model(), X, y)))
 
 
-@each(ALL)
+@each([*ALL, *REGIONS])
 def test_the_model_is_left_alone_and_the_report_pickles(Model):
     X, y = blobs(k=3)
-    model = Model(random_state=np.random.RandomState(0)).fit(X, y)
+    seeded = "random_state" in Model().get_params()
+    model = Model(**{"random_state": np.random.RandomState(0)} if seeded else {}).fit(X, y)
     before = pickle.dumps(model)
     report = margin_report(model, X, y)
     assert pickle.dumps(model) == before
@@ -358,8 +517,8 @@ def test_the_table_is_aligned_and_short():
 
 def test_models_that_have_no_margins_are_refused():
     X, y = blobs()
-    for model in (SVR().fit(X, y), make_pipeline(LogisticRegression()).fit(X, y), None, SVC):
-        with pytest.raises(TypeError, match="need a fastsmo classifier"):
+    for model in (svm.SVR().fit(X, y), make_pipeline(LogisticRegression()).fit(X, y), None, SVC):
+        with pytest.raises(TypeError, match="need one of fastsmo's"):
             margin_report(model, X, y)
     for model in (SVC(), make_pipeline(StandardScaler(), LinearSVC()), PathSearchCV(SVC())):
         with pytest.raises(NotFittedError):

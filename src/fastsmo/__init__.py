@@ -7,7 +7,7 @@ from fastsmo._estimators.svc import SVC, NuSVC
 from fastsmo._estimators.svr import SVR, NuSVR, OneClassSVM
 from fastsmo._inspection.c_gamma_display import CGammaDisplay
 from fastsmo._inspection.c_path_display import CPathDisplay
-from fastsmo._inspection.margin import Margin
+from fastsmo._inspection.margin import Margin, Region
 from fastsmo._inspection.margin_display import MarginDisplay
 from fastsmo._inspection.report import margin_report
 from fastsmo._inspection.table import MarginReport
@@ -28,6 +28,7 @@ __all__ = [
     "NuSVR",
     "OneClassSVM",
     "PathSearchCV",
+    "Region",
     "__version__",
     "l1_min_c",
     "margin_report",

@@ -6,17 +6,19 @@ from typing import Any, Self
 import numpy as np
 
 from fastsmo._estimators.base import public
-from fastsmo._inspection.plotting import PLAIN, axes_or_new, pyplot
+from fastsmo._inspection.plotting import PLAIN, add_note, axes_or_new, pyplot, score_label
 from fastsmo._inspection.search_results import slice_through_best
 from fastsmo._types import Floats
 
 MOST_ANNOTATED = 12  # cells a side; more leave no room for their figures
+SMALLEST_FONT = 5  # points
 
 
 @public
 class CGammaDisplay:
     """A heat map of cross-validated scores by C and gamma, with the best cell outlined.
 
+    Scattered candidates, as of a randomised search, are drawn as points on logarithmic axes.
     Create it with `from_search`.
 
     Parameters
@@ -26,12 +28,16 @@ class CGammaDisplay:
     scores : ndarray of shape (len(Cs), len(gammas))
         NaN where there is none.
     score_name : str, default="score"
+    parameter : str, default="C"
+        What `Cs` are values of.
+    note : str, default=""
+        Small print under the plot.
 
     Attributes
     ----------
-    im_ : matplotlib AxesImage
+    im_ : matplotlib AxesImage, or PathCollection for points
     text_ : list of matplotlib Text
-    best_ : matplotlib Rectangle
+    best_ : matplotlib Rectangle, or PathCollection for points
     ax_ : matplotlib Axes
     figure_ : matplotlib Figure
     """
@@ -43,19 +49,24 @@ class CGammaDisplay:
         gammas: Sequence[float | str],
         scores: Floats,
         score_name: str = "score",
+        parameter: str = "C",
+        note: str = "",
     ) -> None:
         self.Cs = Cs
         self.gammas = gammas
         self.scores = scores
-        self.score_name = score_name
+        self.score_name, self.parameter, self.note = score_name, parameter, note
 
     @classmethod
     def from_search(cls, search: Any, *, metric: str | None = None, **plot_args: Any) -> Self:
         """Plot a fitted search. Its other parameters are held at their best values.
 
+        Of a randomised search every candidate is drawn, and the best of any that coincide.
+
         Parameters
         ----------
-        search : PathSearchCV or GridSearchCV
+        search : PathSearchCV, GridSearchCV or RandomizedSearchCV
+            Over gamma and C, or else nu.
         metric : str, default=None
             Which of several metrics to show; by default the one that `refit` names.
         **plot_args
@@ -67,11 +78,12 @@ class CGammaDisplay:
         """
         pyplot()
         found = slice_through_best(search, ["C", "gamma"], metric)
-        Cs, gammas = map(_in_order, zip(*found.values, strict=True))
+        Cs, gammas = _in_order(found.values(0)), _in_order(found.values(1))
+        cells = [*map(Cs.index, found.values(0))], [*map(gammas.index, found.values(1))]
         scores = np.full((len(Cs), len(gammas)), np.nan)
-        for (C, gamma), score in zip(found.values, found.mean, strict=True):
-            scores[Cs.index(C), gammas.index(gamma)] = score
-        display = cls(Cs=Cs, gammas=gammas, scores=scores, score_name=found.score_name)
+        np.fmax.at(scores, cells, found.mean)
+        names = {"score_name": found.score_name, "parameter": found.parameter, "note": found.note}
+        display = cls(Cs=Cs, gammas=gammas, scores=scores, **names)
         return display.plot(**plot_args)
 
     def plot(
@@ -80,7 +92,7 @@ class CGammaDisplay:
         *,
         cmap: Any = "viridis",
         colorbar: bool = True,
-        values_format: str | None = ".3f",
+        values_format: str | None = "auto",
     ) -> Self:
         """Draw the heat map.
 
@@ -90,51 +102,111 @@ class CGammaDisplay:
             By default, those of a new figure.
         cmap : str or matplotlib Colormap, default="viridis"
         colorbar : bool, default=True
-        values_format : str or None, default=".3f"
-            The format of the scores in the cells. None leaves them out, as does a large grid.
+        values_format : str or None, default="auto"
+            The format of the scores in the cells; by default one that suits their size. None
+            leaves them out, as do cells that are too small.
 
         Returns
         -------
         display : CGammaDisplay
         """
-        plt, scores = pyplot(), np.asarray(self.scores)
-        ax = axes_or_new(ax, (max(5.5, 2.2 + 0.55 * min(len(self.gammas), MOST_ANNOTATED)), 4.2))
+        scores, self.text_ = np.asarray(self.scores), []
+        digits, labels = _digits(scores), {}
+        is_scattered = 2 * np.isnan(scores).sum() > scores.size and all(
+            not isinstance(value, str) and 0 < value < np.inf for value in (*self.Cs, *self.gammas)
+        )
+        if values_format is not None and max(scores.shape) <= MOST_ANNOTATED and not is_scattered:
+            labels = {
+                cell: _figure(score, digits)
+                if values_format == "auto"
+                else format(score, values_format)
+                for cell, score in np.ndenumerate(scores)
+                if not np.isnan(score)
+            }
+        cell_width = max(0.55, 0.085 * max(map(len, labels.values()), default=0))  # inches
+        n_cells = 6 if is_scattered else min(len(self.gammas), MOST_ANNOTATED)
+        ax = axes_or_new(ax, (max(5.5, 2.4 + cell_width * n_cells), 4.2))
+        (self._draw_points if is_scattered else self._draw_cells)(ax, scores, cmap)
+        ax.set(xlabel="gamma", ylabel=self.parameter)
+        add_note(ax, self.note)
+        if colorbar:
+            bar = ax.figure.colorbar(self.im_, ax=ax)
+            ticks = np.unique(self.im_.norm.inverse(np.linspace(0, 1, 5)))
+            bar.set_ticks(ticks, labels=[_figure(tick, digits) for tick in ticks])
+            bar.set_label(score_label(self.score_name), **PLAIN)
+        self.ax_, self.figure_ = ax, ax.figure
+        if labels:
+            self._annotate(scores, labels)
+        return self
+
+    def _draw_cells(self, ax: Any, scores: Floats, cmap: Any) -> None:
+        plt = pyplot()
         self.im_ = ax.imshow(scores, cmap, _color_scale(scores), origin="lower", aspect="auto")
-        ax.set_xticks(range(len(self.gammas)), map(_tick, self.gammas), **PLAIN)
-        ax.set_yticks(range(len(self.Cs)), map(_tick, self.Cs), **PLAIN)
+        for axis, values in ((ax.xaxis, self.gammas), (ax.yaxis, self.Cs)):
+            places = range(0, len(values), 1 + len(values) // 20)
+            axis.set_ticks(places, [_tick(values[place]) for place in places], **PLAIN)
         if len(self.gammas) > 7:
             plt.setp(ax.get_xticklabels(), rotation=45, ha="right", rotation_mode="anchor")
-        ax.set(xlabel="gamma", ylabel="C")
-        self.text_ = []
-        if values_format is not None and max(scores.shape) <= MOST_ANNOTATED:
-            self.text_ = [
-                self._annotate(ax, row, column, scores[row, column], values_format)
-                for row, column in np.argwhere(~np.isnan(scores))
-            ]
         row, column = np.unravel_index(np.nanargmax(scores), scores.shape)
         outline = {"fill": False, "edgecolor": "crimson", "lw": 2.5, "clip_on": False, "zorder": 3}
         self.best_ = ax.add_patch(plt.Rectangle((column - 0.5, row - 0.5), 1, 1, **outline))
-        if colorbar:
-            bar = ax.figure.colorbar(self.im_, ax=ax, format="%.3g")
-            bar.set_ticks(self.im_.norm.inverse(np.linspace(0, 1, 6)))
-            bar.set_label(f"cross-validated {self.score_name}", **PLAIN)
-        self.ax_, self.figure_ = ax, ax.figure
-        return self
 
-    def _annotate(self, ax: Any, row: int, column: int, score: float, style: str) -> Any:
-        brightness = np.dot(self.im_.cmap(self.im_.norm(score))[:3], [0.3, 0.59, 0.11])
-        color = "black" if brightness > 0.5 else "white"
-        text = format(score, style)
-        return ax.text(column, row, text, ha="center", va="center", color=color, size="small")
+    def _draw_points(self, ax: Any, scores: Floats, cmap: Any) -> None:
+        rows, columns = np.nonzero(~np.isnan(scores))
+        x, y, found = np.take(self.gammas, columns), np.take(self.Cs, rows), scores[rows, columns]
+        self.im_ = ax.scatter(x, y, 70, found, cmap=cmap, norm=_color_scale(scores), ec="white")
+        best = found.argmax()
+        self.best_ = ax.scatter(x[best], y[best], 200, facecolors="none", ec="crimson", lw=2.5)
+        ax.set(xscale="log", yscale="log")
+
+    def _annotate(self, scores: Floats, labels: dict[Any, str]) -> None:
+        """The figures shrink until the largest fits its cell."""
+        for (row, column), label in labels.items():
+            shade = self.im_.cmap(self.im_.norm(scores[row, column]))[:3]
+            color = "black" if np.dot(shade, [0.3, 0.59, 0.11]) > 0.5 else "white"
+            style = {"ha": "center", "va": "center", "size": "small", "in_layout": False}
+            self.text_.append(self.ax_.text(column, row, label, color=color, **style, **PLAIN))
+        self.figure_.figure.draw_without_rendering()  # which lays it out
+        largest = np.max([text.get_window_extent().size for text in self.text_], axis=0)
+        room = 0.9 * self.ax_.get_window_extent().size / scores.shape[::-1]
+        size = self.text_[0].get_size() * min(1, *(room / largest))
+        for text in self.text_:
+            text.set(size=size, visible=size >= SMALLEST_FONT)
+
+
+def _digits(scores: Floats) -> int:
+    """Enough significant ones to tell the best score from a typical one."""
+    best, middle = np.percentile(np.unique(scores[np.isfinite(scores)]), [100, 50])
+    if best == middle or not best:
+        return 3
+    return int(np.clip(np.ceil(np.log10(abs(best) / (best - middle))) + 1, 3, 7))
+
+
+def _figure(score: float, digits: int) -> str:
+    """Such as 0.950, 1234 or -4.53e10."""
+    if 10**digits <= abs(score) < 1e5:
+        return f"{score:.0f}"
+    style = f"#.{digits}g" if abs(score) >= 0.01 or not score else f".{digits - 1}e"
+    number, _, power = format(score, style).partition("e")
+    return number.rstrip(".") + (f"e{int(power)}" if power else "")
 
 
 def _color_scale(scores: Floats) -> Any:
-    """Give half the colours to the better half of the scores, which lie close together."""
-    from matplotlib.colors import PowerNorm
+    """A quarter of the colours for each quarter of the scores: the better ones lie close
+    together, and the worst may be any distance away."""
+    from matplotlib.colors import FuncNorm, Normalize
 
-    low, middle, high = np.percentile(np.unique(scores[np.isfinite(scores)]), [0, 50, 100])
-    share = np.clip((middle - low) / ((high - low) or 1.0), 0.5, 0.93)
-    return PowerNorm(np.log(0.5) / np.log(share), low, high)
+    distinct, shares = np.unique(scores[np.isfinite(scores)]), np.linspace(0, 1, 5)
+    if len(distinct) < 2:
+        return Normalize()
+    knots = np.quantile(distinct, shares)
+
+    def through(before: Floats, after: Floats) -> Any:
+        return lambda values: np.ma.masked_invalid(
+            np.interp(np.ma.filled(values, np.nan), before, after)
+        )
+
+    return FuncNorm((through(knots, shares), through(shares, knots)), knots[0], knots[-1])
 
 
 def _in_order(values: Iterable[Any]) -> list[Any]:

@@ -1,8 +1,7 @@
 """The margins of LinearSVC and SGDSVC, which keep nothing but their weights."""
 
-import copy
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -11,12 +10,12 @@ from scipy.spatial.distance import pdist
 from sklearn.exceptions import ConvergenceWarning
 
 from fastsmo._estimators.inputs import weigh_classes
-from fastsmo._estimators.linear import NEVER, LinearSVC
+from fastsmo._estimators.linear import NEVER, LinearSVC, LinearSVR
 from fastsmo._inspection.margin import Margin, slack_of, width_of
 from fastsmo._inspection.models import Sample
 from fastsmo._inspection.table import MarginReport
 from fastsmo._problems.primals import OneVsRest
-from fastsmo._solvers.linear.problem import Loss
+from fastsmo._solvers.linear.problem import Loss, Start
 from fastsmo._types import Floats, Ints
 
 NOT_TRAINING = "The model was not fitted to these rows and weights, so there is no dual."
@@ -35,15 +34,15 @@ class Scored:
         had_weight = W[:, -1] > NEVER / 2
         self.present = np.flatnonzero(had_weight)
         self.coef, self.intercept = W[:, :-1], W[:, -1]
-        totals = np.bincount(sample.labels, sample.weights, k).astype(float)
+        totals = np.bincount(sample.y, sample.weights, k).astype(float)
         self.factors = weigh_classes(model.class_weight, model.classes_, totals)
         self.has_all_classes = bool(
             np.array_equal(totals * self.factors > 0, had_weight)
-            and np.bincount(sample.labels, minlength=k).all()
+            and np.bincount(sample.y, minlength=k).all()
         )
-        self.rows = np.flatnonzero(sample.weights * (self.factors * had_weight)[sample.labels])
+        self.rows = np.flatnonzero(sample.weights * (self.factors * had_weight)[sample.y])
         self.scores = scores[self.rows]
-        self.labels, self.weights = sample.labels[self.rows], sample.weights[self.rows]
+        self.labels, self.weights = sample.y[self.rows], sample.weights[self.rows]
 
     def one_vs_rest(self) -> Iterator[tuple[int, Margin, Floats]]:
         """Each problem's positive class, its margin, and its rows' costs at C = 1."""
@@ -80,7 +79,12 @@ def sgd_report(model: Any, sample: Sample, tol: float) -> MarginReport:
 def linear_report(model: LinearSVC, sample: Sample, tol: float) -> MarginReport:
     scored = Scored(model, sample, tol)
     margins = _with_primals(model, scored)
-    duals = _lower_bounds(model, sample, _primals(margins)) if scored.has_all_classes else None
+    duals = None
+    if scored.has_all_classes:
+        labelled = sample._replace(y=model.classes_[sample.y])
+        duals = lower_bounds(
+            model, labelled, lambda m: _with_primals(m, Scored(m, sample, tol)), margins
+        )
     if duals is None:
         return MarginReport(margins, [NOT_TRAINING])
     squared = model.multi_class == "ovr" and model.loss == "squared_hinge"
@@ -121,23 +125,24 @@ def _penalised(model: LinearSVC, scored: Scored, classes: Ints) -> Floats:
     return np.column_stack([scored.coef[classes], last])
 
 
-def _primals(margins: list[Margin]) -> Floats:
-    return np.array([margin.primal for margin in margins])
-
-
-def _lower_bounds(model: LinearSVC, sample: Sample, primals: Floats) -> Floats | None:
+def lower_bounds(
+    model: Any, sample: Sample, measure: Callable[[Any], list[Any]], measured: list[Any]
+) -> Floats | None:
     """Each problem's dual, as the solver certifies it when it resumes from the model's weights.
+    `measure` gives a model's problems with their primals, and `measured` are this one's.
 
     None if it gains more than the model's own certificate left room for, which proves that the
     model was fitted to some other problem.
     """
-    resumed: Any = LinearSVC()
-    state = {name: value for name, value in vars(model).items() if "callback" not in name}
-    vars(resumed).update(copy.deepcopy(state), warm_start=True, verbose=0, random_state=0)
-    with warnings.catch_warnings():
+    resumed: Any = LinearSVC() if isinstance(model, LinearSVC) else LinearSVR()
+    resumed.set_params(**{name: getattr(model, name) for name in resumed.get_params()})
+    resumed.set_params(verbose=0, random_state=0)
+    with resumed._fitting(*sample) as team, warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # a loose bound is still a bound
-        resumed.fit(sample.X, model.classes_[sample.labels], sample.weights)
-    reached = _primals(_with_primals(resumed, Scored(resumed, sample, 0.0)))
+        data = resumed._prepare(*sample, team)
+        W = model._last_weights(data)
+        resumed._publish(data, resumed._solve(data, None if W is None else Start(W), team), team)
+    primals, reached = (np.array([m.primal for m in ms]) for ms in (measured, measure(resumed)))
     if (reached < primals * (1 - model.dual_gap_ - 1e-6)).any():
         return None
     return reached * (1 - resumed.dual_gap_)

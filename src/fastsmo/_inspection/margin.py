@@ -1,4 +1,4 @@
-"""One binary problem's margin, and the counts that follow from where its rows lie."""
+"""One problem's margin or region, and the counts that follow from where its rows lie."""
 
 import math
 from dataclasses import dataclass, field
@@ -10,9 +10,44 @@ from fastsmo._estimators.base import public
 from fastsmo._types import Floats, Ints
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Measured:
+    """What is said of every problem."""
+
+    rows: Ints = field(repr=False)
+    _sample_weight: Floats = field(repr=False)
+    tol: float = field(repr=False)
+    width: float | None
+    support: Ints | None = field(default=None, repr=False)
+    n_bounded: int | None = None
+    C: float | None = None
+    primal: float | None = None
+    dual: float | None = None
+
+    @property
+    def slack(self) -> Floats:
+        raise NotImplementedError
+
+    @property
+    def hinge_loss(self) -> float:
+        return float(self._sample_weight @ self.slack)
+
+    @property
+    def n_free(self) -> int | None:
+        if self.support is None or self.n_bounded is None:
+            return None
+        return len(self.support) - self.n_bounded
+
+    @property
+    def gap(self) -> float | None:
+        if self.primal is None or self.dual is None:
+            return None
+        return max(self.primal - self.dual, 0.0)  # rounding can put the dual an ulp above
+
+
 @public
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Margin:
+class Margin(Measured):
     """One binary problem of a `MarginReport`. What is undefined for it is None.
 
     Attributes
@@ -47,16 +82,7 @@ class Margin:
 
     positive: Any
     negative: Any
-    rows: Ints = field(repr=False)
     margins: Floats = field(repr=False)
-    _sample_weight: Floats = field(repr=False)
-    tol: float = field(repr=False)
-    width: float | None
-    support: Ints | None = field(default=None, repr=False)
-    n_bounded: int | None = None
-    C: float | None = None
-    primal: float | None = None
-    dual: float | None = None
 
     @property
     def name(self) -> str:
@@ -68,10 +94,6 @@ class Margin:
     @property
     def slack(self) -> Floats:
         return slack_of(self.margins)
-
-    @property
-    def hinge_loss(self) -> float:
-        return float(self._sample_weight @ self.slack)
 
     @property
     def n_outside(self) -> int:
@@ -89,17 +111,55 @@ class Margin:
     def n_wrong(self) -> int:
         return int((self.margins <= 0).sum())
 
-    @property
-    def n_free(self) -> int | None:
-        if self.support is None or self.n_bounded is None:
-            return None
-        return len(self.support) - self.n_bounded
+
+@public
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Region(Measured):
+    """A regressor's tube, or the inliers' region of OneClassSVM: where a row costs nothing.
+
+    What is undefined for it is None.
+
+    Attributes
+    ----------
+    name : {'tube', 'inliers'}
+    rows : ndarray of shape (n_rows,)
+        The rows of X that have any weight.
+    depths : ndarray of shape (n_rows,)
+        How far inside they lie: ``epsilon - |y - f(x)|``, or OneClassSVM's decision value.
+    slack : ndarray of shape (n_rows,)
+        ``max(0, -depths)``.
+    width : float or None
+        The tube's, ``2 * epsilon``. For OneClassSVM, the boundary's distance from the origin of
+        the kernel's feature space.
+    norm : float or None
+        ``||w||``, in that space. The smaller it is, the flatter the function.
+    tol : float
+        How near to 0 a row's depth must be for it to lie on the edge.
+    n_inside, n_on, n_outside : int
+        The rows within the region, on its edge, and beyond it.
+    support, n_free, n_bounded, hinge_loss, C, primal, dual, gap
+        As for `Margin`.
+    """
+
+    name: str
+    depths: Floats = field(repr=False)
+    norm: float | None
 
     @property
-    def gap(self) -> float | None:
-        if self.primal is None or self.dual is None:
-            return None
-        return max(self.primal - self.dual, 0.0)  # rounding can put the dual an ulp above
+    def slack(self) -> Floats:
+        return np.maximum(-self.depths, 0.0)
+
+    @property
+    def n_inside(self) -> int:
+        return int((self.depths > self.tol).sum())
+
+    @property
+    def n_on(self) -> int:
+        return len(self.rows) - self.n_inside - self.n_outside
+
+    @property
+    def n_outside(self) -> int:
+        return int((self.depths < -self.tol).sum())
 
 
 def slack_of(margins: Floats) -> Floats:

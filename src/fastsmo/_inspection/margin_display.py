@@ -1,110 +1,107 @@
-"""The boundary of a model of two features, with its margins, support vectors and slacks."""
+"""A model's boundary or tube, with its support vectors and slacks."""
 
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse as sp
-from scipy.spatial import KDTree
-from sklearn.utils import check_array
+from sklearn.base import is_classifier, is_regressor
 
 from fastsmo._estimators import parameters as rules
 from fastsmo._estimators.base import public
 from fastsmo._estimators.kernel_classifiers import KernelClassifier
-from fastsmo._inspection.kernel_margins import pair_scorer
+from fastsmo._inspection import scenes
 from fastsmo._inspection.margin import Margin
-from fastsmo._inspection.models import Unwrapped, unwrap
+from fastsmo._inspection.models import Sample, read_sample, unwrap
 from fastsmo._inspection.plotting import (
-    BLUE,
     GREY,
     INK,
-    ORANGE,
     PLAIN,
+    add_note,
     axes_or_new,
     plain_legend,
     pyplot,
 )
-from fastsmo._inspection.report import margin_report
-from fastsmo._types import Data, Floats, Mask
+from fastsmo._inspection.report import report_on
+from fastsmo._inspection.table import MarginReport
+from fastsmo._inspection.view import View
+from fastsmo._types import Data
 
-PADDING = 0.1  # around the rows, as a share of their range
-SIDES = [(False, BLUE, "o"), (True, ORANGE, "^")]  # whether positive, colour, marker
+LEGEND_LINES = 20  # to a column
 
 
 @public
 class MarginDisplay:
-    """A decision boundary in two features, with its margins, support vectors and slacks.
+    """A model in two features: its boundary and margins, or in one feature and y: its tube.
 
-    Support vectors are ringed, and a line joins each row with slack to its class's margin.
+    Support vectors are ringed, and a line joins each row with slack to its margin.
     Create it with `from_estimator`.
 
     Parameters
     ----------
-    xx0, xx1, response : ndarray of shape (grid_resolution, grid_resolution)
-        A grid as `numpy.meshgrid` makes it, and the decision values on it.
-    points : ndarray of shape (n_rows, 2)
-        The rows of `margin`.
-    is_positive : ndarray of shape (n_rows,)
-        Which of them belong to its positive class.
-    margin : Margin
+    scene : object
+        What `from_estimator` computed.
     xlabel, ylabel : str, default=""
 
     Attributes
     ----------
-    surface_ : matplotlib QuadContourSet
-    contours_ : matplotlib QuadContourSet
-        The lines at -1, 0 and 1.
-    scatters_ : list of two matplotlib PathCollection
+    margin : Margin, Region or None
+        The line of the margin report that is drawn; None for several classes at once.
+    xx0, xx1, response : ndarray of shape (grid_resolution, grid_resolution)
+        A grid as `numpy.meshgrid` makes it, and on it the decision values, the positions in
+        `classes_` of the predicted classes, or for a regressor ``y - f(x)``.
+    points : ndarray of shape (n_rows, 2)
+        Where the rows that have weight are drawn.
+    surface_, contours_ : matplotlib artists
+        The shading, and the lines: for a margin, those at -1, 0 and 1.
+    scatters_ : list of matplotlib PathCollection
+        One for each class.
     support_ : matplotlib PathCollection
     slacks_ : matplotlib LineCollection
+    note_ : matplotlib Text or None
+        It says which features are held fixed.
     ax_ : matplotlib Axes
     figure_ : matplotlib Figure
     """
 
-    def __init__(
-        self,
-        *,
-        xx0: Floats,
-        xx1: Floats,
-        response: Floats,
-        points: Floats,
-        is_positive: Mask,
-        margin: Margin,
-        xlabel: str = "",
-        ylabel: str = "",
-    ) -> None:
-        self.xx0, self.xx1, self.response = xx0, xx1, response
-        self.points, self.is_positive, self.margin = points, is_positive, margin
-        self.xlabel, self.ylabel = xlabel, ylabel
+    def __init__(self, *, scene: scenes.Scene, xlabel: str = "", ylabel: str = "") -> None:
+        self.scene, self.xlabel, self.ylabel = scene, xlabel, ylabel
+        self.xx0, self.xx1, self.response = scene.field
+        self.points, self.margin = scene.points, scene.margin
 
     @classmethod
     def from_estimator(
         cls,
         estimator: Any,
         X: Data,
-        y: Data,
+        y: Data = None,
         *,
         sample_weight: Data = None,
-        problem: int = 0,
+        features: Any = None,
+        problem: int | None = None,
         grid_resolution: int = 200,
         xlabel: str | None = None,
         ylabel: str | None = None,
         **plot_args: Any,
     ) -> Self:
-        """Plot a fitted classifier.
+        """Plot a fitted model.
 
         Parameters
         ----------
         estimator : estimator
             Whatever `margin_report` takes, except with a precomputed kernel.
-        X : {array-like, sparse matrix} of shape (n_samples, 2)
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
             Support vectors are ringed only if these are the training rows.
-        y : array-like of shape (n_samples,)
+        y : array-like of shape (n_samples,), default=None
+            Not needed for OneClassSVM.
         sample_weight : array-like of shape (n_samples,), default=None
-        problem : int, default=0
-            With more than two classes, which line of the margin report to draw.
+        features : pair of int or str, default=None
+            The columns of X to draw in; just one for a regressor. The others are held at their
+            medians. By default the first, or the components of a pipeline that reduces X to two.
+        problem : int, default=None
+            With more than two classes, a line of the margin report, to draw its margins. By
+            default, the region of every class is drawn.
         grid_resolution : int, default=200
         xlabel, ylabel : str, default=None
-            By default, the names of X's columns.
+            By default, the names of the columns.
         **plot_args
             Passed to `plot`.
 
@@ -113,38 +110,31 @@ class MarginDisplay:
         display : MarginDisplay
         """
         pyplot()
-        allowed = {"problem": rules.integer(0), "grid_resolution": rules.integer(2)}
+        allowed = {
+            "problem": rules.either(rules.NONE, rules.integer(0)),
+            "grid_resolution": rules.integer(2),
+        }
         rules.check(cls.__name__, locals(), allowed)
         model = unwrap(estimator)
-        if getattr(model.classifier, "kernel", None) == "precomputed" and not model.transformers:
-            raise ValueError("A precomputed kernel has no features to draw the boundary in.")
-        points = check_array(X, accept_sparse="csr", dtype=np.float64, input_name="X")
-        if points.shape[1] != 2:
-            raise ValueError(f"The plot needs exactly 2 features; X has {points.shape[1]}.")
-        points = points.toarray() if sp.issparse(points) else points
-        report = margin_report(estimator, X, y, sample_weight=sample_weight)
-        if problem >= len(report):
+        sample = read_sample(model, X, y, sample_weight)
+        view = View(model, X, features, 1 if is_regressor(model.estimator) else 2)
+        report = report_on(model, sample)
+        if problem is not None and problem >= len(report):
             raise ValueError(f"problem must be less than {len(report)}; got {problem}.")
-        margin = report[problem]
-
-        padding = PADDING * np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 10)
-        ticks = np.linspace(points.min(0) - padding, points.max(0) + padding, grid_resolution)
-        xx0, xx1 = np.meshgrid(*ticks.T)
-        grid = _in_form_of(X, np.column_stack([xx0.ravel(), xx1.ravel()]))
-        names = list(getattr(X, "columns", ["feature 0", "feature 1"]))
+        if is_regressor(model.estimator):
+            scene = _tube(view, sample, report, grid_resolution)
+        else:
+            scene = _plane(view, sample, report, problem, grid_resolution)
+        target = getattr(y, "name", None)
+        names = [*view.names, str(target) if target else "y"]
         return cls(
-            xx0=xx0,
-            xx1=xx1,
-            response=_decision_values(model, grid, margin).reshape(xx0.shape),
-            points=points[margin.rows],
-            is_positive=np.ravel(y)[margin.rows] == margin.positive,
-            margin=margin,
-            xlabel=str(names[0]) if xlabel is None else xlabel,
-            ylabel=str(names[1]) if ylabel is None else ylabel,
+            scene=scene,
+            xlabel=names[0] if xlabel is None else xlabel,
+            ylabel=names[1] if ylabel is None else ylabel,
         ).plot(**plot_args)
 
     def plot(self, ax: Any = None, *, legend: bool = True) -> Self:
-        """Draw the boundary and the rows.
+        """Draw the model and the rows.
 
         Parameters
         ----------
@@ -156,103 +146,96 @@ class MarginDisplay:
         -------
         display : MarginDisplay
         """
-        ax, margin = axes_or_new(ax, (6.8, 4.4)), self.margin
+        scene, n_columns = self.scene, 1 + (len(self.scene.names) + 3) // LEGEND_LINES
+        ax = axes_or_new(ax, (5.8 + n_columns, 4.4))
         from matplotlib.collections import LineCollection
 
-        field, far = (self.xx0, self.xx1, self.response), np.abs(self.response).max() + 2
-        shades = [(BLUE, 0.16), (BLUE, 0.05), (ORANGE, 0.06), (ORANGE, 0.2)]
-        self.surface_ = ax.contourf(*field, levels=[-far, -1, 0, 1, far], colors=shades)
-        self.contours_ = ax.contour(
-            *field,
-            levels=[-1, 0, 1],
-            colors=INK,
-            linestyles=["--", "-", "--"],
-            linewidths=[1, 2, 1],
-        )
-        # Right angles and widths are only true to the eye if the axes share a scale.
-        spans = np.array([np.ptp(self.xx0), np.ptp(self.xx1)])
-        to_scale = spans.max() < 3 * spans.min()
-        segments = self._slack_segments(np.ones(2) if to_scale else spans)
+        self.surface_, self.contours_ = scene.draw(ax)
+        segments = scene.slack_segments(self.contours_)
         self.slacks_ = LineCollection(segments, colors=GREY, linewidths=0.8, zorder=2)
         ax.add_collection(self.slacks_, autolim=False)
         size = np.clip(18 * np.sqrt(100 / max(len(self.points), 1)), 3, 22)  # smaller in a crowd
-        ringed = np.isin(margin.rows, [] if margin.support is None else margin.support)
         ring = {"facecolors": "none", "edgecolors": INK, "linewidths": np.sqrt(size) / 6}
-        self.support_ = ax.scatter(*self.points[ringed].T, 4 * size, zorder=3, **ring)
+        self.support_ = ax.scatter(*self.points[scene.is_support].T, 4 * size, zorder=3, **ring)
         self.scatters_ = [
-            ax.scatter(*self.points[self.is_positive == side].T, size, color, marker=mark, zorder=4)
-            for side, color, mark in SIDES
+            ax.scatter(*self.points[scene.groups == group].T, size, zorder=4, **scenes.style(group))
+            for group in range(len(scene.names))
         ]
         ax.set(xlim=self.xx0[0, [0, -1]], ylim=self.xx1[[0, -1], 0])
-        ax.set_aspect("equal" if to_scale else "auto")
+        ax.set_aspect("equal" if scene.is_to_scale else "auto")
         ax.set_xlabel(self.xlabel, **PLAIN)
         ax.set_ylabel(self.ylabel, **PLAIN)
+        self.note_ = add_note(ax, scene.note)
         self.ax_, self.figure_ = ax, ax.figure
         if legend:
-            self._add_legend()
+            entries = [*zip(self.scatters_, scene.names, strict=True), *scene.legend()]
+            entries += [(self.support_, "support vector")] * bool(scene.is_support.any())
+            entries += [(self.slacks_, "slack")] * bool(segments)
+            place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": n_columns}
+            plain_legend(ax, entries, frameon=False, **place)
         return self
 
-    def _add_legend(self) -> None:
-        margin, line = self.margin, pyplot().Line2D
-        entries = [
-            (self.scatters_[0], "rest" if margin.negative is None else str(margin.negative)),
-            (self.scatters_[1], str(margin.positive)),
-            (line([], [], color=INK, linewidth=2), "boundary"),
-            (line([], [], color=INK, linewidth=1, linestyle="--"), "margin"),
-        ]
-        if len(self.support_.get_offsets()):
-            entries.append((self.support_, "support vector"))
-        if self.slacks_.get_segments():
-            entries.append((self.slacks_, "slack"))
-        plain_legend(self.ax_, entries, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
 
-    def _slack_segments(self, units: Floats) -> list[Floats]:
-        """From each row with slack to the nearest point of its margin, as measured in `units`."""
-        margin, segments = self.margin, []
-        slope = self._slope()
-        for sign, level in ((-1, 0), (1, 2)):
-            chosen = (self.is_positive == (sign > 0)) & (margin.margins < 1 - margin.tol)
-            starts = self.points[chosen]
-            if slope is not None:  # a straight margin is known even where it is out of view
-                direction = slope * units**2
-                ends = starts + sign * np.outer(
-                    margin.slack[chosen], direction / (direction @ slope)
-                )
-            elif len(curve := self.contours_.get_paths()[level].vertices):
-                ends = curve[KDTree(curve / units).query(starts / units)[1]]
-            else:
-                continue
-            segments += list(np.stack([starts, ends], axis=1))
-        return segments
-
-    def _slope(self) -> Floats | None:
-        """The gradient of the decision values, if it is the same everywhere and not zero."""
-        f, dx, dy = self.response, self.xx0 - self.xx0[0, 0], self.xx1 - self.xx1[0, 0]
-        slope = np.array([(f[0, -1] - f[0, 0]) / dx[0, -1], (f[-1, 0] - f[0, 0]) / dy[-1, 0]])
-        bend = np.abs(f[0, 0] + slope[0] * dx + slope[1] * dy - f).max()
-        return slope if bend < 1e-5 * np.ptp(f) else None
+def _is_support(rows: Any, problems: Any) -> Any:
+    found = [problem.support for problem in problems if problem.support is not None]
+    return np.isin(rows, np.concatenate([rows[:0], *found]))
 
 
-def _in_form_of(X: Data, grid: Floats) -> Data:
-    """Steps that were fitted to a frame or a sparse matrix expect another."""
-    if hasattr(X, "columns"):
-        return type(X)(dict(zip(X.columns, grid.T, strict=True)))
-    return sp.csr_array(grid) if sp.issparse(X) else grid
+def _tube(view: View, sample: Sample, report: MarginReport, resolution: int) -> scenes.Scene:
+    """A row is drawn as far from the curve as it is from its own prediction."""
+    tube, predict = report[0], view.model.estimator.predict
+    x, y, note = view.points[tube.rows], sample.y[tube.rows], view.note
+    if note:
+        y = y - predict(sample.X)[tube.rows] + view.apply(predict, x)
+        note += "\nEach row is drawn at its own residual from the curve."
+    points = np.column_stack([x, y])
+    curve = view.apply(predict, view.grid(points, resolution)[0][0, :, None])
+    # Make room for a tube that is wider than the rows are spread.
+    ends = [[x[0, 0], np.median(curve) + s * tube.width / 2] for s in (-1, 1)]
+    xx0, xx1 = view.grid(np.vstack([points, ends]), resolution)
+    marks = np.zeros(len(y), int), ["rows"], _is_support(tube.rows, report)
+    return scenes.TubeScene((xx0, xx1, xx1 - curve), points, *marks, tube, tube.rows, note)
 
 
-def _decision_values(model: Unwrapped, X: Data, margin: Margin) -> Floats:
-    classifier, classes = model.classifier, model.classifier.classes_.tolist()
+def _plane(
+    view: View, sample: Sample, report: MarginReport, problem: int | None, resolution: int
+) -> scenes.Scene:
+    estimator, rows = view.model.estimator, np.flatnonzero(sample.weights)
+    margin = report[problem or 0]
+    kind: type[scenes.Scene] = scenes.MarginScene
+    if not is_classifier(estimator):
+        kind, function = scenes.InlierScene, estimator.decision_function
+        names, groups = ["inlier", "outlier"], (margin.depths < -margin.tol).astype(int)
+    else:
+        names, groups = [str(label) for label in estimator.classes_.tolist()], sample.y[rows]
+        if problem is None and (len(report) > 1 or margin.positive is None):
+            kind, margin, function = scenes.ClassScene, None, _position_of_class(estimator)
+        else:
+            function = _decision_function(estimator, margin)
+    xx0, xx1 = view.grid(view.points, resolution)
+    response = view.apply(function, np.column_stack([xx0.ravel(), xx1.ravel()])).reshape(xx0.shape)
+    marks = groups, names, _is_support(rows, report if margin is None else [margin])
+    return kind((xx0, xx1, response), view.points[rows], *marks, margin, rows, view.note)
+
+
+def _position_of_class(classifier: Any) -> Any:
+    order = classifier.classes_.argsort()
+    return lambda X: order[classifier.classes_.searchsorted(classifier.predict(X), sorter=order)]
+
+
+def _decision_function(classifier: Any, margin: Margin) -> Any:
+    """That of one binary problem."""
+    classes, scores = classifier.classes_.tolist(), classifier.decision_function
     if margin.positive is None:
         raise ValueError("Crammer and Singer's model of several classes has no single boundary.")
-    by_pairs = isinstance(classifier, KernelClassifier)
-    scorer = pair_scorer(classifier) if by_pairs else classifier
-    values = scorer.decision_function(model.transform(X))
     if len(classes) == 2:
-        return values
+        return scores
     i = classes.index(margin.positive)
-    if by_pairs:
-        first, second = np.triu_indices(len(classes), 1)
-        return values[:, (first == i) & (second == classes.index(margin.negative))]
+    if isinstance(classifier, KernelClassifier):
+        output = classifier._model().pair_index(i, classes.index(margin.negative))
+        return lambda X: classifier._decide(X, lambda values: values[:, output].copy())
+    weights = np.zeros(len(classes))
+    weights[i] = 1
     if getattr(classifier, "multi_class", "ovr") != "ovr":  # only two of its classes had weight
-        return values[:, i] - values[:, classes.index(margin.negative)]
-    return values[:, i]
+        weights[classes.index(margin.negative)] = -1
+    return lambda X: scores(X) @ weights

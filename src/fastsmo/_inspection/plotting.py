@@ -29,3 +29,16 @@ def plain_legend(ax: Any, entries: list[tuple[Any, str]], **style: Any) -> Any:
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set(text=label, **PLAIN)
     return legend
+
+
+def add_note(ax: Any, text: str) -> Any:
+    """Small print under the x label."""
+    if not text:
+        return None
+    place = {"xycoords": ax.xaxis.label, "xytext": (0, -4), "textcoords": "offset points"}
+    return ax.annotate(text, (0.5, 0), ha="center", va="top", size="small", color=GREY, **place)
+
+
+def score_label(name: str) -> str:
+    separator = "\n" if len(name) > 12 else " "
+    return f"cross-validated{separator}{name}"

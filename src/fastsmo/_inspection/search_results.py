@@ -9,18 +9,28 @@ from fastsmo._types import Floats
 
 
 class Slice(NamedTuple):
-    """The candidates that differ from the best one only in some parameters."""
+    """The candidates that differ from the best one only in some parameters. A randomised search
+    hardly has any, so all its candidates are taken."""
 
     keys: list[str]  # those parameters' full names
-    values: list[tuple[Any, ...]]  # for each candidate
+    candidates: list[dict[str, Any]]
     mean: Floats
     std: Floats
-    held: dict[str, Any]  # the other parameters
+    note: str  # empty unless other parameters vary too
     score_name: str
+
+    def values(self, place: int) -> list[Any]:
+        return [candidate[self.keys[place]] for candidate in self.candidates]
+
+    @property
+    def parameter(self) -> str:
+        """The first one's own name."""
+        return self.keys[0].rpartition("__")[2]
 
 
 def slice_through_best(search: Any, names: list[str], metric: str | None) -> Slice:
-    """The best is the best of the candidates that set all of `names`."""
+    """The best is the best of the candidates that set all of `names`. A search without C may
+    have nu in its place."""
     if not hasattr(search, "refit"):
         raise TypeError(
             f"Expected a search such as PathSearchCV or GridSearchCV; got {type(search).__name__}."
@@ -30,10 +40,12 @@ def slice_through_best(search: Any, names: list[str], metric: str | None) -> Sli
     candidates = results["params"]
     keys = [_full_name(name, candidates) for name in names]
     mean, std = (np.asarray(results[f"{kind}_test_{metric}"]) for kind in ("mean", "std"))
+    # A search by halving scores a candidate again in each round. The last score stands.
+    latest = {repr(sorted(candidate.items())): index for index, candidate in enumerate(candidates)}
     scored = [
         index
-        for index, candidate in enumerate(candidates)
-        if candidate.keys() >= set(keys) and not np.isnan(mean[index])
+        for index in sorted(latest.values())
+        if candidates[index].keys() >= set(keys) and np.isfinite(mean[index])
     ]
     if not scored:
         raise ValueError(f"No candidate that sets {' and '.join(keys)} has a score.")
@@ -43,10 +55,11 @@ def slice_through_best(search: Any, names: list[str], metric: str | None) -> Sli
 
     held = others(max(scored, key=lambda index: mean[index]))
     # Values may be arrays or estimators, which == does not compare.
-    chosen = [index for index in scored if repr(others(index)) == repr(held)]
-    values = [tuple(candidates[index][key] for key in keys) for index in chosen]
+    chosen, note = [index for index in scored if repr(others(index)) == repr(held)], ""
+    if hasattr(search, "param_distributions") and len(chosen) < len(scored):
+        chosen, note = scored, "Other parameters vary too."
     name = search.scoring if isinstance(search.scoring, str) else metric
-    return Slice(keys, values, mean[chosen], std[chosen], held, name)
+    return Slice(keys, [candidates[i] for i in chosen], mean[chosen], std[chosen], note, name)
 
 
 def _choose_metric(search: Any, metric: str | None) -> str:
@@ -62,7 +75,9 @@ def _choose_metric(search: Any, metric: str | None) -> str:
 def _full_name(name: str, candidates: list[dict[str, Any]]) -> str:
     """'C' stands for 'svc__C' too."""
     keys = sorted({key for candidate in candidates for key in candidate})
-    found = [key for key in keys if key == name or key.endswith("__" + name)]
+    found = [key for key in keys if key.rpartition("__")[2] == name]
+    if name == "C" and not found:
+        found = [key for key in keys if key.rpartition("__")[2] == "nu"]
     if len(found) != 1:
         raise ValueError(
             f"The plot needs a search over exactly one parameter named {name}; this one "

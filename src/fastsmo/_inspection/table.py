@@ -4,15 +4,24 @@ from collections.abc import Sequence
 from typing import Any
 
 from fastsmo._estimators.base import public
-from fastsmo._inspection.margin import Margin
+from fastsmo._inspection.margin import Margin, Region
 
 MOST_LINES = 21  # all the pairs of seven classes
-COLUMNS = {  # heading: the attribute and its format
+MARGIN_COLUMNS = {  # heading: the attribute and its format
     "width": ("width", ".4g"),
     "outside": ("n_outside", "d"),
     "on": ("n_on", "d"),
     "inside": ("n_inside", "d"),
     "wrong": ("n_wrong", "d"),
+}
+REGION_COLUMNS = {
+    "width": ("width", ".4g"),
+    "|w|": ("norm", ".4g"),
+    "inside": ("n_inside", "d"),
+    "on": ("n_on", "d"),
+    "outside": ("n_outside", "d"),
+}
+SHARED_COLUMNS = {
     "free SV": ("n_free", "d"),
     "bounded SV": ("n_bounded", "d"),
     "hinge": ("hinge_loss", ".4g"),
@@ -23,12 +32,14 @@ COLUMNS = {  # heading: the attribute and its format
 
 
 @public
-class MarginReport(Sequence[Margin]):
-    """What `margin_report` returns: one `Margin` per binary problem. It prints as a table.
+class MarginReport(Sequence[Margin | Region]):
+    """What `margin_report` returns: a `Margin` per binary problem, or one `Region`.
+
+    It prints as a table.
 
     Parameters
     ----------
-    margins : sequence of Margin
+    margins : sequence of Margin or Region
     notes : sequence of str, default=()
 
     Attributes
@@ -37,7 +48,7 @@ class MarginReport(Sequence[Margin]):
         Why some figures are undefined, or how to read them.
     """
 
-    def __init__(self, margins: Sequence[Margin], notes: Sequence[str] = ()) -> None:
+    def __init__(self, margins: Sequence[Margin | Region], notes: Sequence[str] = ()) -> None:
         self._margins = tuple(margins)
         self.notes = tuple(notes)
 
@@ -48,7 +59,10 @@ class MarginReport(Sequence[Margin]):
         return self._margins[index]
 
     def __repr__(self) -> str:
-        cells = [["problem", *COLUMNS], *map(_cells, self._margins[:MOST_LINES])]
+        shown = self._margins[:MOST_LINES]
+        is_region = any(isinstance(margin, Region) for margin in shown)
+        columns = (REGION_COLUMNS if is_region else MARGIN_COLUMNS) | SHARED_COLUMNS
+        cells = [["problem", *columns], *(_cells(margin, columns) for margin in shown)]
         sizes = [max(map(len, column)) for column in zip(*cells, strict=True)]
         lines = [
             "  ".join([name.ljust(sizes[0]), *map(str.rjust, figures, sizes[1:])])
@@ -59,6 +73,6 @@ class MarginReport(Sequence[Margin]):
         return "\n".join([*lines, *self.notes])
 
 
-def _cells(margin: Margin) -> list[str]:
-    figures = [(getattr(margin, name), style) for name, style in COLUMNS.values()]
+def _cells(margin: Margin | Region, columns: dict[str, tuple[str, str]]) -> list[str]:
+    figures = [(getattr(margin, name), style) for name, style in columns.values()]
     return [margin.name, *("-" if x is None else format(x, style) for x, style in figures)]
