@@ -12,6 +12,8 @@ from fastsmo._inspection.margin_display import MarginDisplay
 from fastsmo._inspection.report import margin_report
 from fastsmo._inspection.table import MarginReport
 from fastsmo._search.path_search import PathSearchCV
+from fastsmo._search.permutations import permutation_test_score
+from fastsmo._search.wrappers import MultiOutputRegressor, OneVsRestClassifier
 
 __all__ = [
     "SGDSVC",
@@ -24,13 +26,16 @@ __all__ = [
     "Margin",
     "MarginDisplay",
     "MarginReport",
+    "MultiOutputRegressor",
     "NuSVC",
     "NuSVR",
     "OneClassSVM",
+    "OneVsRestClassifier",
     "PathSearchCV",
     "Region",
     "__version__",
     "l1_min_c",
     "margin_report",
+    "permutation_test_score",
     "show_config",
 ]

@@ -97,6 +97,13 @@ SGD_PASSES_AHEAD = 10
 
 
 # ---- Many fits ----
+# From profiles of searches and wrappers on generated rows of 10 to 40,000 columns.
+
+SHARED_PRODUCT_CYCLES = 128  # of a row, from which dot products are kept for other gammas
+JOINT_LINK_TERMS = 20  # multiply-adds of a weighted sum, that one kernel value's link costs
+# Values in X. Under this a fit is mostly Python, so threads would only queue for the interpreter.
+THREADED_FIT_VALUES = 20_000
+FIT_CYCLES_PER_VALUE = 200  # of X: the order of a quick fit's cost
 
 
 # ---- Dask ----

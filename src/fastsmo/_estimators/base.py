@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, ClassVar, TypeVar
 
 from sklearn.base import BaseEstimator
@@ -12,8 +12,9 @@ from fastsmo._estimators import parameters
 from fastsmo._estimators.callbacks import CallbackSupportMixin
 from fastsmo._estimators.inputs import is_dask
 from fastsmo._estimators.progress import fitting, offer_models
+from fastsmo._estimators.row_view import RowView
+from fastsmo._parallel.lending import team_for
 from fastsmo._parallel.team import Team
-from fastsmo._parallel.threads import thread_count
 from fastsmo._types import Data
 
 FORMAT_VERSION = 2
@@ -47,8 +48,7 @@ class Versioned:
 
     def __getstate__(self) -> dict[str, Any]:
         state = {**vars(self), "_format_version": FORMAT_VERSION}
-        for name in ("_packed", "_on_poll"):
-            state.pop(name, None)
+        state.pop("_packed", None)
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -70,7 +70,6 @@ class Estimator(Versioned, CallbackSupportMixin, BaseEstimator):
     _rules: ClassVar[dict[str, parameters.Rule]]
     n_jobs: int | None
     warm_start: bool
-    _on_poll: Callable[[], None]  # if set, it may raise to cancel a fit
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -108,10 +107,17 @@ class Estimator(Versioned, CallbackSupportMixin, BaseEstimator):
     def _offer_models(self, data: Any, team: Team) -> None:
         offer_models(self, team, lambda model, state: model._publish(data, state, Team()))
 
-    def _begin_path(self) -> None:
-        """Promise that from now on only C or its like changes between fits: not the data."""
-        raise NotImplementedError
+    def _fit(self: Any, X: Data, y: Data, sample_weight: Data) -> Any:
+        """Prepare, solve, publish."""
+        with self._fitting(X, y, sample_weight) as team:
+            if isinstance(X, RowView):
+                X.train(self, y, sample_weight, team)
+            else:
+                data = self._prepare(X, y, sample_weight, team)
+                self._offer_models(data, team)
+                self._publish(data, self._solve(data, self._last_state(data), team), team)
+        return self
 
-    def _team(self, n_rows: int) -> Team:
-        """The threads for predicting `n_rows` rows."""
-        return Team(thread_count(self.n_jobs) if n_rows > 64 else 1)
+    def _team(self, is_long: bool) -> AbstractContextManager[Team]:
+        """The threads for a prediction."""
+        return team_for(self.n_jobs) if is_long else Team()

@@ -30,6 +30,10 @@ def is_dask(X: Data) -> bool:
     return hasattr(X, "__dask_graph__") and dask is not None and dask.is_dask_collection(X)
 
 
+def count_rows(X: Data) -> int:
+    return X.shape[0] if hasattr(X, "shape") else len(X)
+
+
 def refuse_dask(estimator: Any, X: Data) -> None:
     if is_dask(X):
         raise TypeError(
@@ -101,7 +105,7 @@ def require_y(estimator: Any, y: Data) -> None:
         )
 
 
-def _read_column(estimator: Any, y: Data, n_rows: int) -> Any:
+def read_column(estimator: Any, y: Data, n_rows: int) -> Any:
     require_y(estimator, y)
     if type(y) is not np.ndarray or y.ndim != 1 or y.dtype.kind == "c":
         y = column_or_1d(y, warn=True)
@@ -114,7 +118,7 @@ def _read_column(estimator: Any, y: Data, n_rows: int) -> Any:
 
 def read_labels(estimator: Any, y: Data, n_rows: int) -> tuple[Any, Ints]:
     """Return the sorted classes, and each row's position among them."""
-    y = _read_column(estimator, y, n_rows)
+    y = read_column(estimator, y, n_rows)
     if y.dtype.kind not in "biufU":
         assert_all_finite(y, input_name="y")
         check_classification_targets(y)
@@ -139,7 +143,7 @@ def require_two_classes(classes: Any) -> None:
 
 
 def read_targets(estimator: Any, y: Data, n_rows: int) -> Floats:
-    targets = np.require(_read_column(estimator, y, n_rows), np.float64, ("C", "A"))
+    targets = np.require(read_column(estimator, y, n_rows), np.float64, ("C", "A"))
     if not np.abs(targets).max() < 1e150:
         assert_all_finite(targets, input_name="y")
         raise ValueError("y is too large: its squares overflow float64. Scale it.")
@@ -160,9 +164,10 @@ def read_raw_weights(sample_weight: Data, n_rows: int) -> Floats:
         return np.ones(n_rows)
     if np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, sample_weight)
-    weights = check_array(
-        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
-    )
+    weights = sample_weight
+    is_clean = type(weights) is np.ndarray and weights.dtype == np.float64 and weights.ndim == 1
+    if not (is_clean and len(weights) and np.isfinite(weights).all()):
+        weights = check_array(weights, ensure_2d=False, dtype=float, input_name="sample_weight")
     if weights.shape != (n_rows,):
         raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}!")
     return weights

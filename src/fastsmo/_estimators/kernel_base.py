@@ -12,11 +12,12 @@ from fastsmo._estimators import parameters as rules
 from fastsmo._estimators.base import Estimator
 from fastsmo._estimators.inputs import as_public_csr, read_matrix, require_finite
 from fastsmo._estimators.kernel_data import call_kernel, is_built_in
+from fastsmo._estimators.row_view import RowView, values_of
 from fastsmo._kernels.functions import BUILT_IN, OVERFLOW, UNIT64
 from fastsmo._kernels.matrix import KernelMatrix
 from fastsmo._models.kernel import KernelModel, NotFinite
+from fastsmo._models.stored import StoredModel
 from fastsmo._parallel.team import Team
-from fastsmo._parallel.threads import thread_count
 from fastsmo._solvers.dual.problem import Options
 from fastsmo._types import Data, Floats, Ints
 from fastsmo._warn import warn
@@ -80,6 +81,9 @@ class KernelEstimator(Estimator):
     cache_size: float
     max_iter: int
     _packed: tuple[tuple[Any, ...], KernelModel]  # and what it was made from; never pickled
+    _stored_model: StoredModel | None = None  # in its place, after a fit to a transient view
+    _needs_y: ClassVar = True
+    _sums_to_zero: ClassVar = True  # the coefficients; then a linear kernel's origin is free
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -121,8 +125,14 @@ class KernelEstimator(Estimator):
     def _can_warm_start(self, n_rows: int) -> bool:
         return self.warm_start and self.__sklearn_is_fitted__() and self.shape_fit_[0] == n_rows
 
-    def _begin_path(self) -> None:
-        self.warm_start = self.max_iter == -1  # a fit cut short depends on where it starts
+    @property
+    def _may_resume(self) -> bool:
+        return self.max_iter == -1  # a fit cut short depends on where it starts
+
+    @property
+    def _depends_on_order(self) -> bool:
+        """Of the rows, by more than `tol`."""
+        return not self._may_resume
 
     def _store(self, X: Data, matrix: Matrix, K: KernelMatrix, fitted: Fitted) -> None:
         """Set the fitted attributes, and warn of any shortfall."""
@@ -138,6 +148,20 @@ class KernelEstimator(Estimator):
         self._dual_coef_, self._intercept_ = dual_coef, intercepts
         self._primal_coef: Floats | None = None
         self.support_vectors_: Any = np.empty((0, 0))
+        if isinstance(X, RowView):
+            self.shape_fit_ = len(X), matrix.n_columns
+            self.support_ = X.places[support].astype(self.support_.dtype)
+            if X.is_transient and not fitted.weights:
+                self._stored_model = StoredModel.if_precise(K, support, dual_coef, counts, self.tol)
+        if self._stored_model is None:
+            self._store_vectors(X, matrix, K, fitted)
+        self.intercept_ = intercepts * self._public_sign + 0.0
+        # An intercept is rounded on its way back from y's median, or from the center.
+        self.kkt_gap_ = fitted.gap + 2 * UNIT64 * float(np.abs(intercepts).max())
+        self._report(K, fitted.statuses)
+
+    def _store_vectors(self, X: Data, matrix: Matrix, K: KernelMatrix, fitted: Fitted) -> None:
+        support, dual_coef = fitted.support, fitted.dual_coef
         if callable(self.kernel):
             self.shape_fit_ = tuple(getattr(X, "shape", (matrix.n_rows,)))
         elif is_built_in(self.kernel):
@@ -152,10 +176,6 @@ class KernelEstimator(Estimator):
         if K.kernel.is_linear:
             self._leave_center(K, fitted.weights)
         self._model()
-        self.intercept_ = intercepts * self._public_sign + 0.0
-        # An intercept is rounded on its way back from y's median, or from the center.
-        self.kkt_gap_ = fitted.gap + 2 * UNIT64 * float(np.abs(intercepts).max())
-        self._report(K, fitted.statuses)
 
     def _leave_center(self, K: KernelMatrix, weights: dict[int, Floats]) -> None:
         """A linear kernel's intercepts were found for rows that are taken about a center."""
@@ -247,11 +267,19 @@ class KernelEstimator(Estimator):
     def _decide(self, X: Data, finish: Callable[[Floats], Any] | None = None) -> Any:
         """Apply `finish` to the unnegated (row, output) decision values, a batch at a time.
         Without it, return `KernelModel.winners`."""
-        matrix, model, parts = self._read_queries(X), self._model(), []
         intercepts = np.array(self._intercept_, np.float64)
-        is_long = model.cycles(matrix.n_rows) > tuning.PREDICTION_TEAM_CYCLES
+        if self._stored_model is None:
+            return self._apply(self._read_queries(values_of(X)), self._model(), intercepts, finish)
+        if not len(X):
+            self._read_queries(X.values)  # which refuses them
+        return self._apply(X.rows, self._stored_model, intercepts, finish)
+
+    def _apply(
+        self, matrix: Any, model: Any, intercepts: Floats, finish: Callable[[Floats], Any] | None
+    ) -> Any:
+        n_rows, parts = matrix.n_rows if isinstance(matrix, Matrix) else len(matrix), []
         try:
-            with Team(thread_count(self.n_jobs) if is_long else 1) as team:
+            with self._team(model.cycles(n_rows) > tuning.PREDICTION_TEAM_CYCLES) as team:
                 for part in (model.values if finish else model.winners)(matrix, intercepts, team):
                     if not (np.isfinite(part).all() if finish else part.min() >= 0):
                         raise NotFinite

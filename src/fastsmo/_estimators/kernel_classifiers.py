@@ -15,7 +15,7 @@ from fastsmo._estimators import parameters as rules
 from fastsmo._estimators.base import lazy_on_dask
 from fastsmo._estimators.callbacks import with_callbacks
 from fastsmo._estimators.kernel_base import Fitted, KernelEstimator
-from fastsmo._estimators.kernel_data import build_kernel_matrix, count_rows, read_kernel_input
+from fastsmo._estimators.kernel_data import AFRESH, Reader
 from fastsmo._estimators.scoring import Classifier
 from fastsmo._kernels.matrix import KernelMatrix
 from fastsmo._models import probability
@@ -79,22 +79,21 @@ class KernelClassifier(Classifier, KernelEstimator, metaclass=ABCMeta):
         -------
         self : object
         """
-        with self._fitting(X, y, sample_weight) as team:
-            if inputs.is_dask(X):
-                from fastsmo._estimators.dask_kernels import fit_classifier
+        if not inputs.is_dask(X):
+            return self._fit(X, y, sample_weight)
+        from fastsmo._estimators.dask_kernels import fit_classifier
 
-                fit_classifier(self, X, y, sample_weight, team)
-                return self
-            data = self._prepare(X, y, sample_weight, team)
-            self._offer_models(data, team)
-            self._publish(data, self._solve(data, self._last_state(data), team), team)
+        with self._fitting(X, y, sample_weight) as team:
+            fit_classifier(self, X, y, sample_weight, team)
         return self
 
-    def _prepare(self, X: Data, y: Data, sample_weight: Data, team: Team) -> LabelledSet:
+    def _prepare(
+        self, X: Data, y: Data, sample_weight: Data, team: Team, reader: Reader = AFRESH
+    ) -> LabelledSet:
         self._warn_of_deprecation()
         # A user's kernel may be slow, so it is called only once the labels are known to do.
-        matrix = None if callable(self.kernel) else read_kernel_input(self, X, team)
-        n_rows = count_rows(X) if matrix is None else matrix.n_rows
+        matrix = None if callable(self.kernel) else reader.read(self, X, team)
+        n_rows = inputs.count_rows(X) if matrix is None else matrix.n_rows
         names, labels = inputs.read_labels(self, y, n_rows)
         inputs.require_two_classes(names)
         row_weights = inputs.read_weights(sample_weight, n_rows)
@@ -103,8 +102,8 @@ class KernelClassifier(Classifier, KernelEstimator, metaclass=ABCMeta):
         self._check_feasible(totals := totals * factors)
         if not totals.all():
             row_weights[factors[labels] == 0] = 0
-        matrix = matrix or read_kernel_input(self, X, team)
-        K = build_kernel_matrix(self, matrix, row_weights, team)
+        matrix = matrix or reader.read(self, X, team)
+        K = reader.build(self, matrix, row_weights, team)
         classes, price = Classes(labels, K.kept, len(names)), self._price()
         row_weights = row_weights[classes.rows]
         weights = row_weights * factors.repeat(classes.sizes)
@@ -214,6 +213,10 @@ class KernelClassifier(Classifier, KernelEstimator, metaclass=ABCMeta):
 
     def _wants_probability(self) -> bool:
         return self.probability != "deprecated" and bool(self.probability)
+
+    @property
+    def _depends_on_order(self) -> bool:
+        return super()._depends_on_order or self._wants_probability()
 
     def _warn_of_deprecation(self) -> None:
         if self.probability != "deprecated":

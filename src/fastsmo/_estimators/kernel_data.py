@@ -1,6 +1,6 @@
 """From a kernel estimator's parameters and X to the kernel matrix that the solvers take."""
 
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import scipy.sparse as sp
@@ -22,10 +22,6 @@ ASYMMETRY = 1e-5  # of the largest value: more than rounding to float32 and back
 
 def is_built_in(kernel: Any) -> bool:
     return not callable(kernel) and kernel != "precomputed"
-
-
-def count_rows(X: Data) -> int:
-    return X.shape[0] if hasattr(X, "shape") else len(X)
 
 
 def read_kernel_input(estimator: Any, X: Data, team: Team) -> Matrix:
@@ -54,7 +50,7 @@ def call_kernel(kernel: Any, X: Data, X_train: Data) -> Matrix:
     K = inputs.checked_structure(kernel(X, X_train))
     K = K.toarray() if sp.issparse(K) else K
     K = check_array(K, dtype=inputs.FLOATS, order="C", input_name="kernel(X, X_train)")
-    if K.shape != (expected := (count_rows(X), count_rows(X_train))):
+    if K.shape != (expected := (inputs.count_rows(X), inputs.count_rows(X_train))):
         raise ValueError(
             f"The kernel returned shape {K.shape}; it should be {expected}, with a row for each "
             "row of X and a column for each of the samples at training time"
@@ -64,10 +60,9 @@ def call_kernel(kernel: Any, X: Data, X_train: Data) -> Matrix:
 
 
 def build_kernel_matrix(
-    estimator: Any, matrix: Matrix, weights: Floats, team: Team, sums_to_zero: bool = True
+    estimator: Any, matrix: Matrix, weights: Floats, team: Team
 ) -> KernelMatrix:
-    """If the coefficients sum to zero, a linear kernel's model does not depend on the origin."""
-    kept, cache_bytes = weights.nonzero()[0], int(min(estimator.cache_size, 2.0**40) * 2**20)
+    kept, cache_bytes = weights.nonzero()[0], cache_bytes_of(estimator)
     if not is_built_in(estimator.kernel):
         return KernelMatrix(*_symmetric(estimator, matrix, team), kept, cache_bytes, team)
     kind, gamma, center = BUILT_IN[estimator.kernel], estimator.gamma, None
@@ -75,13 +70,38 @@ def build_kernel_matrix(
     if gamma == "auto":
         gamma = 1 / matrix.n_columns
     elif gamma == "scale":
-        shares = weights / weights.max()
-        gamma = kind.scale_gamma(matrix, shares / shares.sum(), team)
+        gamma = weighted_gamma(kind, matrix, weights, team)
     if not matrix.is_sparse:
-        is_movable = kind.is_shift_invariant or (kind.is_linear and sums_to_zero)
+        is_movable = kind.is_shift_invariant or (kind.is_linear and estimator._sums_to_zero)
         center = choose_center(matrix, kept, team) if is_movable else np.zeros(matrix.n_columns)
     kernel = kind(float(gamma), estimator.degree, estimator.coef0, center)
     return KernelMatrix(kernel, matrix, kept, cache_bytes, team)
+
+
+def cache_bytes_of(estimator: Any) -> int:
+    return int(min(estimator.cache_size, 2.0**40) * 2**20)
+
+
+def weighted_gamma(kind: type[Kernel], matrix: Matrix, weights: Floats, team: Team) -> float:
+    shares = weights / weights.max()
+    return kind.scale_gamma(matrix, shares / shares.sum(), team)
+
+
+class Reader(Protocol):
+    """Where a fit gets its rows and its kernel matrix."""
+
+    def read(self, estimator: Any, X: Data, team: Team) -> Matrix: ...
+
+    def build(
+        self, estimator: Any, matrix: Matrix, weights: Floats, team: Team
+    ) -> KernelMatrix: ...
+
+
+class _Afresh:
+    read, build = staticmethod(read_kernel_input), staticmethod(build_kernel_matrix)
+
+
+AFRESH: Reader = _Afresh()
 
 
 def _symmetric(estimator: Any, matrix: Matrix, team: Team) -> tuple[Kernel, Matrix]:

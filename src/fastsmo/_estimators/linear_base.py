@@ -8,6 +8,7 @@ import scipy.sparse as sp
 
 from fastsmo._estimators.base import Estimator, lazy_on_dask
 from fastsmo._estimators.inputs import as_public_csr, checked_structure, read_matrix, require_finite
+from fastsmo._estimators.row_view import values_of
 from fastsmo._estimators.scoring import Classifier
 from fastsmo._parallel.threads import one_blas_thread
 from fastsmo._types import Data, Floats
@@ -29,7 +30,7 @@ class LinearEstimator(Estimator):
 
     def _decide(self, X: Data, finish: Callable[[Floats], Any]) -> Any:
         """Apply `finish` to the (output, row) scores."""
-        matrix = read_matrix(self, X, reset=False)
+        matrix = read_matrix(self, values_of(X), reset=False)
         coef = np.atleast_2d(self._dense_coef())
         if coef.shape[1:] != (matrix.n_columns,):
             raise ValueError(
@@ -40,7 +41,7 @@ class LinearEstimator(Estimator):
             with one_blas_thread(), np.errstate(all="ignore"):
                 scores = np.asarray(coef, np.float64) @ matrix.X.T
         else:
-            with self._team(matrix.n_rows) as team:
+            with self._team(matrix.n_rows > 64) as team:
                 scores = matrix.dots(coef, team)
         require_finite(self, matrix, scores[0])
         scores += np.reshape(self.intercept_, (-1, 1))

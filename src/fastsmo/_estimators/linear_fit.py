@@ -6,7 +6,7 @@ over C is a loop over `_solve`, and `_solve_many` takes many targets through the
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -70,13 +70,6 @@ class OptimalLinear(LinearEstimator):
         self.intercept_ = W[:, -1] * self._bias if self.fit_intercept else 0.0
 
     # The three steps.
-
-    def _fit(self, X: Data, y: Data, sample_weight: Data) -> Self:
-        with self._fitting(X, y, sample_weight) as team:
-            data = self._prepare(X, y, sample_weight, team)
-            self._offer_models(data, team)
-            self._publish(data, self._solve(data, self._last_state(data), team), team)
-        return self
 
     def _prepare(self, X: Data, y: Data, sample_weight: Data, team: Team) -> TrainingSet:
         self._check_combination()
@@ -177,8 +170,9 @@ class OptimalLinear(LinearEstimator):
             f"loss={self.loss!r}, dual={self.dual!r}"
         )
 
-    def _begin_path(self) -> None:
-        self.warm_start = self.max_iter >= 1000  # a fit cut short depends on where it starts
+    @property
+    def _may_resume(self) -> bool:
+        return self.max_iter >= 1000  # a fit cut short depends on where it starts
 
     def _options(self, data: TrainingSet, n_problems: int) -> LinearOptions:
         return LinearOptions(

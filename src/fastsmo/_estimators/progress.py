@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from fastsmo._estimators.callbacks import FitTasks, has_callbacks
+from fastsmo._parallel.lending import team_for
 from fastsmo._parallel.team import Team
-from fastsmo._parallel.threads import thread_count
 from fastsmo._types import Data
 
 BAR_WIDTH = 24
@@ -82,9 +82,9 @@ class Watcher:
 def fitting(estimator: Any, X: Data, y: Data, sample_weight: Data) -> Iterator[Team]:
     """The team for one fit, watched if the estimator is verbose or has callbacks."""
     tasks = FitTasks(estimator, X, y, sample_weight) if has_callbacks(estimator) else None
-    with Team(thread_count(estimator.n_jobs)) as team:
-        watcher = Watcher(estimator, tasks, team) if tasks or estimator.verbose else None
-        team.on_round, team.on_poll = watcher, vars(estimator).get("_on_poll")
+    is_watched = bool(tasks or estimator.verbose)
+    with team_for(estimator.n_jobs, is_watched) as team:
+        team.on_round = watcher = Watcher(estimator, tasks, team) if is_watched else None
         yield team
     if watcher:
         watcher.close()

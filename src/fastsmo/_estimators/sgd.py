@@ -287,6 +287,3 @@ class SGDSVC(LinearClassifier):
     def _publish_copy(self, stream: Stream) -> None:
         self._publish(stream, 0)
         self._state = copy.deepcopy(stream.state)
-
-    def _begin_path(self) -> None:
-        self.warm_start = False  # the result depends on where the steps start

@@ -15,7 +15,7 @@ from fastsmo._estimators.base import lazy_on_dask, public
 from fastsmo._estimators.callbacks import with_callbacks
 from fastsmo._estimators.docstrings import with_shared_entries
 from fastsmo._estimators.kernel_base import Fitted, KernelEstimator
-from fastsmo._estimators.kernel_data import build_kernel_matrix, read_kernel_input
+from fastsmo._estimators.kernel_data import AFRESH, Reader
 from fastsmo._estimators.scoring import Regressor
 from fastsmo._kernels.matrix import KernelMatrix
 from fastsmo._parallel.team import Team
@@ -81,22 +81,21 @@ class KernelRegressor(Regressor, SingleOutput, metaclass=ABCMeta):
         -------
         self : object
         """
-        with self._fitting(X, y, sample_weight) as team:
-            if inputs.is_dask(X):
-                from fastsmo._estimators.dask_kernels import fit_regressor
+        if not inputs.is_dask(X):
+            return self._fit(X, y, sample_weight)
+        from fastsmo._estimators.dask_kernels import fit_regressor
 
-                fit_regressor(self, X, y, sample_weight, team)
-                return self
-            data = self._prepare(X, y, sample_weight, team)
-            self._offer_models(data, team)
-            self._publish(data, self._solve(data, self._last_state(data), team), team)
+        with self._fitting(X, y, sample_weight) as team:
+            fit_regressor(self, X, y, sample_weight, team)
         return self
 
-    def _prepare(self, X: Data, y: Data, sample_weight: Data, team: Team) -> WeightedSet:
-        matrix = read_kernel_input(self, X, team)
+    def _prepare(
+        self, X: Data, y: Data, sample_weight: Data, team: Team, reader: Reader = AFRESH
+    ) -> WeightedSet:
+        matrix = reader.read(self, X, team)
         targets = inputs.read_targets(self, y, matrix.n_rows)
         weights = inputs.read_weights(sample_weight, matrix.n_rows)
-        K = build_kernel_matrix(self, matrix, weights, team)
+        K = reader.build(self, matrix, weights, team)
         K = self._stored(K, K.kept, self.C * weights.max(), team)  # most rows will be needed
         return WeightedSet(X, matrix, K, K.kept, weights[K.kept], targets[K.kept])
 
@@ -283,6 +282,7 @@ class OneClassSVM(SingleOutput, sklearn.svm.OneClassSVM):
     """
 
     _rules: ClassVar = KernelEstimator._rules | {"nu": rules.number(0, 1, "(]")}
+    _needs_y = _sums_to_zero = False
 
     def __init__(
         self,
@@ -329,21 +329,20 @@ class OneClassSVM(SingleOutput, sklearn.svm.OneClassSVM):
         -------
         self : object
         """
-        with self._fitting(X, y, sample_weight) as team:
-            if inputs.is_dask(X):
-                from fastsmo._estimators.dask_kernels import fit_one_class
+        if not inputs.is_dask(X):
+            return self._fit(X, y, sample_weight)
+        from fastsmo._estimators.dask_kernels import fit_one_class
 
-                fit_one_class(self, X, sample_weight, team)
-                return self
-            data = self._prepare(X, y, sample_weight, team)
-            self._offer_models(data, team)
-            self._publish(data, self._solve(data, self._last_state(data), team), team)
+        with self._fitting(X, y, sample_weight) as team:
+            fit_one_class(self, X, sample_weight, team)
         return self
 
-    def _prepare(self, X: Data, y: Data, sample_weight: Data, team: Team) -> WeightedSet:
-        matrix = read_kernel_input(self, X, team)
+    def _prepare(
+        self, X: Data, y: Data, sample_weight: Data, team: Team, reader: Reader = AFRESH
+    ) -> WeightedSet:
+        matrix = reader.read(self, X, team)
         weights = inputs.read_weights(sample_weight, matrix.n_rows)
-        K = build_kernel_matrix(self, matrix, weights, team, sums_to_zero=False)
+        K = reader.build(self, matrix, weights, team)
         if self.nu > 0.3 or len(K.kept) <= tuning.FLOAT64_ROWS:  # most rows will be needed
             K = self._stored(K, K.kept, weights.max(), team)
         return WeightedSet(X, matrix, K, K.kept, weights[K.kept], np.empty(0))

@@ -53,9 +53,20 @@ class KernelMatrix:
         self.is_precomputed = isinstance(kernel, Precomputed)
         self.store = Store(matrix.X, np.arange(matrix.n_rows)) if self.is_precomputed else None
         self.rank = matrix.n_columns if kernel.is_linear else math.inf  # or less
-        self.is_reused = False  # by later problems on the same rows, so that caches should last
+        self.is_reused, self.share = False, 1.0  # see `keeping`
         self.rescue_lock = threading.Lock()  # one large rescue at a time keeps to `cache_size`
         self._caches: list[RowCache] = []
+
+    def keeping(self, kept: Ints, share: float) -> "KernelMatrix":
+        """This matrix for one of many fits, which uses the `kept` rows and that `share` of the
+        memory. Its caches and scores last, for the next problem on the same rows."""
+        other = copy.copy(self)
+        for name in ("typical_value", "float32_error"):
+            vars(other).pop(name, None)
+        other.kept, other.is_reused, other.share = kept, True, share
+        other.farthest = float(self.rows.norms[kept].max())
+        other.largest = float(self.magnitudes[kept].max())
+        return other
 
     @cached_property
     def lengths(self) -> Floats:
@@ -113,7 +124,7 @@ class KernelMatrix:
 
     def storage_type(self, n_rows: int, largest_coef: float, tol: float) -> type | None:
         """What to keep the values of `n_rows` rows in, if they are dear and will fit."""
-        if self.is_precomputed or self.rows.cycles < tuning.STORED_CYCLES:
+        if self.store is not None or self.rows.cycles < tuning.STORED_CYCLES:
             return None
         if self.rank < n_rows / tuning.PRIMAL_ROWS_PER_FEATURE and n_rows > tuning.FLOAT64_ROWS:
             return None
@@ -127,17 +138,23 @@ class KernelMatrix:
             return np.float32 if 4 * count <= self.cache_bytes else None
         return np.float64 if 8 * count <= self.cache_bytes else None
 
-    def stored(self, rows: Ints, dtype: type, team: Team) -> "KernelMatrix":
+    def stored(
+        self, rows: Ints, dtype: type, team: Team, products: Floats | None = None
+    ) -> "KernelMatrix":
         """This matrix for problems on `rows` alone, with half their values computed at once and
-        all of them kept. Problems are quickest on rows that are neighbours in that order."""
-        array = np.empty((len(rows), _padded(len(rows))), dtype)
+        all of them kept. Problems are quickest on rows that are neighbours in that order.
+        `products` is the float64 store of a linear kernel on the same rows and center."""
+        array = np.empty((len(rows), _padded(len(rows))), dtype if products is None else float)
         tiles = Tiles(self.kernel, self.rows, self.rows, False, team)
         is_wide = self.matrix.n_columns > tuning.WIDE_COLUMNS_PER_ROW * len(rows)
         by_blas = is_wide and self.kernel.product == "dot" and not self.rows.skips_zeros
-        if by_blas := by_blas and dtype is np.float64:
+        if products is not None:
+            np.multiply(products, self.kernel.scale**2, out=array)
+        elif by_blas := by_blas and dtype is np.float64:
             array[:, len(rows) :] = 0
             np.multiply(self._products(rows, team), self.kernel.scale**2, out=array[:, : len(rows)])
-        tiles.square(rows, array, has_products=by_blas)
+        tiles.square(rows, array, has_products=by_blas or products is not None)
+        array = array.astype(dtype, copy=False)
         places = np.full(self.matrix.n_rows, -1)
         places[rows] = np.arange(len(rows))
         other = copy.copy(self)
@@ -222,7 +239,7 @@ class Evaluator:
     def budget(self, reserved: int) -> Budget:
         """What is left of `cache_size` after `reserved` bytes, and room to pack rows ahead."""
         K = self.matrix
-        self.cache.n_bytes = max(0, int(self.share * K.cache_bytes) - reserved)
+        self.cache.n_bytes = max(0, int(self.share * K.share * K.cache_bytes) - reserved)
         spare = K.matrix.n_values * K.matrix.X.dtype.itemsize * 3 // 2 + (1 << 20)
         return Budget(K.cache_bytes - reserved, int(self.share * spare), self.cache, K.is_reused)
 

@@ -28,9 +28,9 @@ cdef struct Model:
     const Table* table
     Kernel kernel
     Side side
-    int64_t n_vectors, n_panels, k
+    int64_t n_vectors, n_panels, k, n_outputs
     const int64_t* starts        # of each class
-    const char* coef             # real: (k - 1, n_vectors)
+    const char* coef             # real: (k - 1, n_vectors); if k is 1, a line for each output
     const int64_t* ids           # 0, 1, 2, ...; for a precomputed kernel, the columns to read
     char* panels                 # NULL for a precomputed kernel
     int64_t panel_bytes
@@ -76,7 +76,8 @@ cdef class Expansion:
         model.table, model.n_vectors, model.k = table, coef.shape[1], len(starts) - 1
         model.n_panels = round_up(model.n_vectors, table.width) // table.width
         ids = np.arange(model.n_vectors) if kernel is not None else vectors
-        if len(coef) != max(1, model.k - 1) or len(ids) != model.n_vectors:
+        model.n_outputs = model.k * (model.k - 1) // 2 or len(coef)
+        if len(coef) != (model.k - 1 or max(1, len(coef))) or len(ids) != model.n_vectors:
             raise ValueError("The coefficients do not match the support vectors.")
         model.starts = checked_ids(starts, model.n_vectors + 1)
         model.coef, model.ids = <const char*>address(coef), checked_ids(ids, 1LL << 62)
@@ -141,7 +142,7 @@ cdef class Expansion:
         cdef Call call = Call(
             model, side_of(queries), checked_ids(rows, matrix.n_rows), n_rows, block,
             <Seat*>(space + n_seats * seat_bytes),
-            checked_doubles(intercepts, max(1, model.k * (model.k - 1) // 2)), bounds, values,
+            checked_doubles(intercepts, model.n_outputs), bounds, values,
             winners, 1 + model.n_panels // (8 * team.size))
         cdef Seat* own
         for seat in range(n_seats):
@@ -240,7 +241,7 @@ cdef void evaluate(const Model* model, Seat* seat, int64_t begin, int64_t end) n
 
 
 cdef void finish(Call* call, Seat* seat, int64_t block) noexcept nogil:
-    cdef int64_t s, i, j, place, k = max(call.model.k, 2)
+    cdef int64_t s, i, j, place, k = call.model.k
     cdef double mass = 0
     cdef double* out
     for s in range(seat.sources.count):
@@ -248,7 +249,9 @@ cdef void finish(Call* call, Seat* seat, int64_t block) noexcept nogil:
         if call.winners != NULL:
             call.winners[place] = winner(call, place, seat.lines[s], seat.losses)
             continue
-        out = call.values + place * (k * (k - 1) // 2)
+        out = call.values + place * call.model.n_outputs
+        for i in range(call.model.n_outputs if k == 1 else 0):  # class 0's line against i + 1
+            out[i] = class_sum(call.model, seat.lines[s], 0, i + 1, &mass) + call.intercepts[i]
         for i in range(k):
             for j in range(i + 1, k):
                 out[0] = pair_value(call, seat.lines[s], i, j, &mass)

@@ -22,7 +22,8 @@ BATCH_VALUES = 1 << 20  # decision values held at a time
 
 
 class KernelModel:
-    """One output, or one per pair of classes, positive for the first of the two.
+    """An output for each pair of classes, positive for the first of the two; or without classes,
+    for each line of `dual_coef`.
 
     `vectors` are the support vectors, class by class; for a precomputed kernel, which is None,
     their columns. `dual_coef` is a table as `one_vs_one` describes it. The arrays are packed when
@@ -45,7 +46,7 @@ class KernelModel:
             weights,
         )
         self.k = len(counts)
-        self.n_outputs = max(1, self.k * (self.k - 1) // 2)
+        self.n_outputs = self.k * (self.k - 1) // 2 or len(dual_coef)
         self.starts = np.zeros(self.k + 1, np.int64)
         counts.cumsum(out=self.starts[1:])
 
@@ -71,6 +72,12 @@ class KernelModel:
         sums. With those of all the classes side by side, these are the two that make an output."""
         outputs, signs = self.pair_table()
         return outputs[signs != 0].argsort(kind="stable").reshape(-1, 2).T
+
+    def frozen_vectors(self) -> Any:
+        """`vectors`, for a model that is derived from this one and must stay in step with it."""
+        values = self.vectors.data if sp.issparse(self.vectors) else self.vectors
+        values.flags.writeable = self.dual_coef.flags.writeable = False
+        return self.vectors
 
     def coefficients(self) -> Any:
         """A sparse (output, support vector) matrix."""
@@ -176,9 +183,7 @@ class KernelModel:
 
     @cached_property
     def _matrix(self) -> Matrix:
-        matrix = Matrix(self.vectors)  # checked, before SciPy's loops trust it
-        for array in (self.vectors.data if matrix.is_sparse else self.vectors, self.dual_coef):
-            array.flags.writeable = False
+        matrix = Matrix(self.frozen_vectors())  # checked, before SciPy's loops trust it
         is_centered = matrix.is_sparse and self._center is not None
         return Matrix(matrix.X.toarray()) if is_centered else matrix
 
@@ -253,8 +258,7 @@ class KernelModel:
     @cached_property
     def _float64(self) -> Expansion:
         if self.kernel is None:
-            self.vectors.flags.writeable = self.dual_coef.flags.writeable = False
-            columns = self.vectors.astype(np.int64)
+            columns = self.frozen_vectors().astype(np.int64)
             return Expansion(None, columns, self.dual_coef, self.starts, False)
         return self._pack(False)
 

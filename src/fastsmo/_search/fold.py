@@ -1,31 +1,39 @@
-"""One fold of a search: fit the preprocessing once, then walk each path."""
+"""Fit and score the candidates of a plan on some splits.
 
-import os
+The work nests as what it shares does, and each level is a batch of tasks:
+
+    a split's preprocessing, or else X itself    validated rows, dot products
+      the candidates with one kernel             the kernel matrix
+        a path on a split                        the training set, and the last state
+"""
+
 import time
-import traceback
-from collections.abc import Callable
-from concurrent.futures import CancelledError
-from threading import Event
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
-from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing, get_tags
+from sklearn.base import clone
+from sklearn.utils import _safe_indexing
 
-from fastsmo._estimators.base import Estimator
-from fastsmo._search.grids import Plan, find_model
+from fastsmo import _tuning as tuning
+from fastsmo._estimators.inputs import count_rows
+from fastsmo._estimators.row_view import Path, RowView
+from fastsmo._estimators.shared_kernel import SharedKernel, SharedRows
+from fastsmo._parallel.lending import map_fits
+from fastsmo._parallel.team import Team
+from fastsmo._search import sharing
+from fastsmo._search.grids import Candidate, Plan
+from fastsmo._search.preprocessing import preprocess, with_last
+from fastsmo._search.scores import Rows, Scoring
 from fastsmo._types import Data, Ints
-from fastsmo._warn import warn
 
 
-class Rules(NamedTuple):
-    scorer: Callable[..., Any]
-    opaque_scorer: bool  # a user's function, which may look at the whole pipeline or the raw rows
-    error_score: float | str
-    train_scores: bool
-    process: int  # that the search runs in
-    cancelled: Event | None  # threads cannot be killed, so they watch this
+class Split(NamedTuple):
+    number: int
+    y: Data  # of all the rows
+    train: Ints
+    test: Ints
 
 
 class Outcome(NamedTuple):
@@ -36,145 +44,214 @@ class Outcome(NamedTuple):
     fit_error: str | None = None
 
 
-class Rows(NamedTuple):
-    X: Data
-    y: Data
-    params: dict[str, Any]
+class Fold(NamedTuple):
+    """A split as the last step sees it: the rows of the shared X to fit and to score."""
+
+    split: Split
+    rows: Ints | None  # None for all
+    params: dict[str, Any]  # of the fit
+    scored: tuple[Any, Any] | None  # the training and test rows, or their numbers; None for raw
+    head: Any = None  # the fitted preprocessing,
+    head_time: float = 0.0  # and each candidate's share of its time
 
 
-class _Recorder(BaseEstimator):
-    """Stands in for a pipeline's model, to catch what the pipeline would hand to it."""
+class Trials:
+    """Collects `outcomes` by the numbers of the candidate and the split."""
 
-    def __init__(self, model: Estimator) -> None:
-        self.model = model
+    def __init__(
+        self,
+        X: Data,
+        fit_params: dict[str, Any],
+        score_params: dict[str, Any],
+        scoring: Scoring,
+        on_done: Callable[[int], None] = lambda n_fits: None,
+    ) -> None:
+        self.X, self.fit_params, self.score_params = X, fit_params, score_params
+        self.n_rows, self.scoring, self.on_done = count_rows(X), scoring, on_done
+        self.outcomes: dict[tuple[int, int], Outcome] = {}
+        self.only_kernel: SharedKernel | None = None  # if all the fits were on one stored matrix
 
-    def get_metadata_routing(self) -> Any:
-        return self.model.get_metadata_routing()
+    def run(self, plans: Sequence[Plan], splits: Sequence[Split], team: Team) -> None:
+        # Small training sets would need less than the matrix of all the rows.
+        do_overlap = sum(len(split.train) ** 2 for split in splits) >= self.n_rows**2 / 2
+        tasks: list[tuple[Plan, Sequence[Split]]] = []
+        for plan in plans:
+            is_direct = plan.takes_views and not (plan.has_head or plan.is_pairwise) and do_overlap
+            tasks += [(plan, splits)] if is_direct else [(plan, [split]) for split in splits]
 
-    def fit(self, X: Data, y: Data = None, **params: Any) -> Self:
-        self.rows_ = Rows(X, y, params)
-        return self
+        def run_one(task: tuple[Plan, Sequence[Split]], team: Team) -> None:
+            plan, own = task
+            if not plan.is_known:
+                self._run_plainly(plan, own[0])
+            elif own is splits:
+                self._run_directly(plan, own, len(tasks) == 1, team)
+            else:
+                self._run_apart(plan, own[0], team)
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return True
+        cycles = [
+            sharing.fit_cycles(plan.first.estimator, self.X) * len(plan.candidates) * len(own)
+            for plan, own in tasks
+        ]
+        map_fits(team, run_one, tasks, cycles)
 
-    def predict(self, X: Data) -> Data:
-        return X
+    def _run_plainly(self, plan: Plan, split: Split) -> None:
+        for candidate in plan.candidates:
+            train = self._raw(plan, split, split.train, self.fit_params)
+            self._try(
+                plan, candidate, clone(candidate.estimator), train, Fold(split, None, {}, None)
+            )
 
+    def _run_directly(self, plan: Plan, splits: Sequence[Split], is_all: bool, team: Team) -> None:
+        folds = [
+            Fold(
+                split,
+                split.train,
+                self._params(self.fit_params, split.train),
+                None if self.scoring.is_opaque else (split.train, split.test),
+            )
+            for split in splits
+        ]
+        order = sharing.storage_order(plan.first.estimator, splits[0].y, self.n_rows)
+        self._walk_all(plan, self.X, order, folds, is_all, team)
 
-def run_fold(
-    estimator: Any,
-    plan: Plan,
-    X: Data,
-    y: Data,
-    split: tuple[Ints, Ints],
-    fit_params: dict[str, Any],
-    score_params: dict[str, Any],
-    rules: Rules,
-    threads: int,
-) -> dict[int, Outcome]:
-    """Score every candidate of `plan`; `threads` is this task's share of the search's process."""
-    estimator = clone(estimator).set_params(**clone(plan.shared, safe=False))
-    model, prefix = find_model(estimator)
-    columns = split[0] if get_tags(estimator).input_tags.pairwise else None
-    raw = [_take(Rows(X, y, score_params), rows, columns) for rows in split]
-    train = raw[0]._replace(params=_take_params(fit_params, split[0], _length(X)))
-    outcomes = {}
+    def _run_apart(self, plan: Plan, split: Split, team: Team) -> None:
+        """For a split that has rows of its own."""
+        started, head = time.perf_counter(), None
+        train = self._raw(plan, split, split.train, self.fit_params)
+        try:
+            if plan.has_head:
+                head, train = preprocess(plan.first.estimator, train)
+        except Exception:
+            failed = Outcome(None, fit_error=self.scoring.failure())
+            self.outcomes.update({(c.number, split.number): failed for c in plan.candidates})
+            self.on_done(len(plan.candidates))
+            return
+        head_time = (time.perf_counter() - started) / len(plan.candidates)
+        X, rows, scored = train.X, None, self._transformed(plan, split, head)
+        order = sharing.storage_order(plan.first.model, train.y, count_rows(X))
+        # Test rows can be looked up too. Training rows cannot: `fit_transform` may differ.
+        if scored and plan.has_kernel and not self.scoring.of_train and _are_wide(X, scored[1]):
+            rows, test = np.split(np.arange(len(X) + len(scored[1])), [len(X)])
+            X, scored = np.concatenate([X, scored[1]]), (None, test)
+            order = None if order is None else np.append(order, test)
+        fold = Fold(split, rows, train.params, scored, head, head_time)
+        self._walk_all(plan, X, order, [fold], False, team)
 
-    def check_in() -> None:
-        if rules.cancelled and rules.cancelled.is_set():
-            raise CancelledError
+    def _transformed(self, plan: Plan, split: Split, head: Any) -> tuple[Any, Any] | None:
+        """The rows to score, as the last step gets them; None if the scorer must see them raw."""
+        is_routed = head is not None and self.scoring.name is None and self.score_params
+        if self.scoring.is_opaque or is_routed:
+            return None
 
-    started = time.perf_counter()
-    try:
-        scored = raw
-        if prefix:
-            train = preprocessed(estimator, *train)
-            if not rules.opaque_scorer:
-                scored = [_transformed(estimator, rows, rules, raw[1]) for rows in raw]
-    except Exception:
-        failure = _failure(rules)
-        return {index: failure for path in plan.paths for index, _ in path}
-    overhead = (time.perf_counter() - started) / sum(map(len, plan.paths))
+        def transform(rows: Ints) -> Data:
+            X = self._raw(plan, split, rows, {}).X
+            return X if head is None else head.predict(X)
 
-    for path in plan.paths:
-        walker = clone(model).set_params(**clone(path[0][1], safe=False))
-        walker._begin_path()
-        walker._on_poll = check_in
-        if walker.n_jobs is None and os.getpid() == rules.process:
-            walker.n_jobs = threads
-        judged, fit_rows, score_rows = walker, train, scored
-        if rules.opaque_scorer:
-            judged = _put_last(estimator, walker) if prefix else walker
-        for index, parameters in path:
-            check_in()
-            vars(walker).update({k: v for k, v in parameters.items() if v is not path[0][1][k]})
-            outcomes[index] = _try(walker, judged, fit_rows, score_rows, rules, overhead)
-    return outcomes
-
-
-def preprocessed(estimator: Any, X: Data, y: Data, params: dict[str, Any]) -> Rows:
-    """What the model would be fitted to. A pipeline is left fitted, with no model at its end."""
-    model, prefix = find_model(estimator)
-    if not prefix:
-        return Rows(X, y, params)
-    recorder = _Recorder(model)
-    _put_last(estimator, recorder).fit(X, y, **params)
-    return recorder.rows_
-
-
-def _try(
-    model: Estimator, judged: Any, train: Rows, scored: list[Rows], rules: Rules, overhead: float
-) -> Outcome:
-    started = time.perf_counter()
-    try:
-        model.fit(train.X, train.y, **train.params)
-    except Exception:
-        return _failure(rules)
-    fitted = time.perf_counter()
-    test = _score(judged, scored[1], rules)
-    times = fitted - started + overhead, time.perf_counter() - fitted
-    return Outcome(test, _score(judged, scored[0], rules) if rules.train_scores else None, *times)
-
-
-def plain_accuracy(estimator: Any, X: Data, y: Data) -> float:
-    """The default score, without the checks of y that take longer than a small fit."""
-    return float(np.mean(estimator.predict(X) == np.ravel(y)))
-
-
-def _score(estimator: Any, rows: Rows, rules: Rules) -> Any:
-    """A score or a dict of them, with None for any that fails."""
-
-    def checked(score: Any) -> Any:
-        if not isinstance(score, str):  # scikit-learn passes a failed metric's traceback
-            return score
-        warn(f"Scoring failed, so this split's score is {rules.error_score}. Details:\n{score}")
+        with suppress(Exception):  # each candidate's scoring will raise it again
+            return transform(split.train) if self.scoring.of_train else None, transform(split.test)
         return None
 
-    try:
-        score = rules.scorer(estimator, *rows[: 1 if rows.y is None else 2], **rows.params)
-    except Exception:
-        score = _failure(rules).fit_error
-    return {k: checked(v) for k, v in score.items()} if isinstance(score, dict) else checked(score)
+    def _walk_all(
+        self,
+        plan: Plan,
+        X: Data,
+        order: Ints | None,
+        folds: list[Fold],
+        is_all: bool,
+        team: Team,
+    ) -> None:
+        estimator = plan.first.model
+        is_scaled = getattr(sharing.find_model(estimator)[0], "gamma", None) == "scale"
+        is_split = len(folds) > 1 or sharing.splits_rows(estimator)
+        rows = SharedRows(X, order, len(plan.groups) > 1 or (is_scaled and is_split))
+
+        def walk_group(paths: list[list[Candidate]], team: Team) -> None:
+            kernel = None
+            if plan.takes_views:
+                models = (candidate.model for path in paths for candidate in path)
+                kernel = sharing.share_kernel(rows, models, 1.0, team)
+            if is_all and len(plan.groups) == 1 and kernel and kernel.is_stored:
+                self.only_kernel = kernel
+            walks = [(path, fold) for path in paths for fold in folds]
+            cycles = sharing.fit_cycles(estimator, X, kernel)
+            map_fits(
+                team,
+                lambda walk, team: self._walk(plan, *walk, X, kernel, team),
+                walks,
+                [cycles * len(path) for path, _ in walks],
+            )
+
+        cycles = sharing.fit_cycles(estimator, X) * len(folds)
+        map_fits(team, walk_group, plan.groups, [cycles * sum(map(len, g)) for g in plan.groups])
+
+    def _walk(
+        self,
+        plan: Plan,
+        path: list[Candidate],
+        fold: Fold,
+        X: Data,
+        kernel: SharedKernel | None,
+        team: Team,
+    ) -> None:
+        train = Rows(X, take(fold.split.y, fold.split.train), fold.params)
+        if plan.takes_views:
+            is_transient = fold.rows is not None and fold.scored is not None
+            train = train._replace(X=RowView(X, fold.rows, kernel, Path(), is_transient))
+            if fold.scored and is_transient:
+                views = (None if rows is None else RowView(X, rows) for rows in fold.scored)
+                fold = fold._replace(scored=tuple(views))
+        for candidate in path:
+            team.check_in()
+            with sharing.in_this_thread(candidate.model):
+                self._try(plan, candidate, sharing.unfitted(candidate.model), train, fold)
+
+    def _try(self, plan: Plan, candidate: Candidate, model: Any, train: Rows, fold: Fold) -> None:
+        started, split = time.perf_counter(), fold.split
+
+        def score(part: int) -> Any:
+            rows = (split.train, split.test)[part]
+            if fold.scored is None:  # cut afresh, since a transformer may work in place
+                judged = model if fold.head is None else with_last(fold.head, model)
+                return self.scoring.score(judged, self._raw(plan, split, rows, self.score_params))
+            y, params = take(split.y, rows), self._params(self.score_params, rows)
+            return self.scoring.score(model, Rows(fold.scored[part], y, params))
+
+        try:
+            model.fit(*train[: 1 if train.y is None else 2], **train.params)
+        except Exception:
+            outcome = Outcome(None, fit_error=self.scoring.failure())
+        else:
+            fitted, test = time.perf_counter(), score(1)
+            times = fitted - started + fold.head_time, time.perf_counter() - fitted
+            outcome = Outcome(test, score(0) if self.scoring.of_train else None, *times)
+        self.outcomes[candidate.number, split.number] = outcome
+        self.on_done(1)
+
+    def _raw(self, plan: Plan, split: Split, rows: Ints, params: dict[str, Any]) -> Rows:
+        if not plan.is_pairwise:
+            X = take(self.X, rows)
+        elif getattr(self.X, "shape", None) == (self.n_rows, self.n_rows):
+            X = _safe_indexing(take(self.X, rows), split.train, axis=1)
+        else:
+            raise ValueError("X should be a square kernel matrix, as an array or a sparse matrix.")
+        return Rows(X, take(split.y, rows), self._params(params, rows))
+
+    def _params(self, params: dict[str, Any], rows: Ints) -> dict[str, Any]:
+        return {k: take(v, rows) if _length(v) == self.n_rows else v for k, v in params.items()}
 
 
-def _failure(rules: Rules) -> Outcome:
-    """Record the exception being handled, unless the search is to raise it."""
-    if rules.error_score == "raise":
-        raise
-    return Outcome(None, fit_error=traceback.format_exc())
+def as_split(number: int, y: Data, parts: tuple[Any, Any], n_rows: int) -> Split:
+    """A splitter may give lists, masks or negative numbers."""
+    everyone = np.arange(n_rows)
+    return Split(number, y, *(everyone[part] if np.size(part) else everyone[:0] for part in parts))
 
 
-def _transformed(pipeline: Pipeline, rows: Rows, rules: Rules, test: Rows) -> Rows:
-    needed = rows is test or rules.train_scores
-    return rows._replace(X=pipeline.predict(rows.X)) if needed else rows
-
-
-def _put_last(pipeline: Pipeline, step: Any) -> Pipeline:
-    name, last = pipeline.steps[-1]
-    step = _put_last(last, step) if isinstance(last, Pipeline) else step
-    pipeline.steps = [*pipeline.steps[:-1], (name, step)]
-    return pipeline
+def _are_wide(train: Data, test: Data) -> bool:
+    return (
+        type(train) is type(test) is np.ndarray
+        and (train.ndim, train.dtype, train.shape[1:]) == (2, test.dtype, test.shape[1:])
+        and train.shape[1] >= max(len(train), 2 * tuning.SHARED_PRODUCT_CYCLES)
+    )
 
 
 def _length(values: Any) -> int:
@@ -184,13 +261,7 @@ def _length(values: Any) -> int:
     return len(values) if isinstance(values, list | tuple) else -1
 
 
-def _take_params(params: dict[str, Any], rows: Ints, n_rows: int) -> dict[str, Any]:
-    return {k: _safe_indexing(v, rows) if _length(v) == n_rows else v for k, v in params.items()}
-
-
-def _take(data: Rows, rows: Ints, columns: Ints | None) -> Rows:
-    X = _safe_indexing(data.X, rows)
-    if columns is not None:
-        X = np.asarray(X)[:, columns]
-    y = None if data.y is None else _safe_indexing(data.y, rows)
-    return Rows(X, y, _take_params(data.params, rows, _length(data.X)))
+def take(values: Data, rows: Ints) -> Data:
+    if values is None or type(values) is np.ndarray:
+        return None if values is None else values[rows]
+    return _safe_indexing(values.tocsr() if hasattr(values, "tocsr") else values, rows)

@@ -1,102 +1,154 @@
-"""What a search tries, and in which order."""
+"""What a search tries, and what its candidates share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import clone, is_regressor
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.dummy import DummyRegressor
 from sklearn.pipeline import Pipeline
+from sklearn.utils import check_array, get_tags
 
-from fastsmo._estimators.base import Estimator
+from fastsmo._estimators.kernel_data import is_built_in, scale_gamma
+from fastsmo._estimators.svr import SVR
+from fastsmo._kernels.functions import BUILT_IN, Exponential
+from fastsmo._search import sharing
+from fastsmo._search.preprocessing import preprocess
+from fastsmo._search.scores import Rows
 from fastsmo._warn import warn
 
-Candidate = dict[str, Any]
+Parameters = dict[str, Any]
 # The parameter that a path follows, and the sign that orders it from the simplest model on.
 PATH_PARAMETERS = {"C": 1, "nu": -1, "alpha": -1}
+KERNEL_PARAMETERS = ("kernel", "gamma", "degree", "coef0", "cache_size", "tol")
+
+
+class Candidate(NamedTuple):
+    number: int
+    estimator: Any  # a clone with its parameters, never fitted
+    model: Any  # its last step, if it is a pipeline
 
 
 class Plan(NamedTuple):
-    """Candidates that share their preprocessing."""
+    """Candidates that differ only in the parameters of one fastsmo model."""
 
-    shared: Candidate  # the parameters of everything but the model
-    paths: list[list[tuple[int, Candidate]]]  # candidates' numbers, and the model's parameters
+    is_known: bool  # see `sharing`; if not, there is a single candidate
+    takes_views: bool
+    is_pairwise: bool
+    groups: list[list[list[Candidate]]]  # by kernel, then by path, then along it
+
+    @property
+    def first(self) -> Candidate:
+        return self.groups[0][0][0]
+
+    @property
+    def candidates(self) -> list[Candidate]:
+        return [candidate for paths in self.groups for path in paths for candidate in path]
+
+    @property
+    def has_head(self) -> bool:
+        return self.first.model is not self.first.estimator
+
+    @property
+    def has_kernel(self) -> bool:
+        kernel = getattr(sharing.find_model(self.first.model)[0], "kernel", "precomputed")
+        return self.takes_views and is_built_in(kernel)
 
 
-def find_model(estimator: Any) -> tuple[Estimator, str]:
-    """The fastsmo estimator at the end of `estimator`, and the prefix of its parameters."""
-    prefix = ""
-    while isinstance(estimator, Pipeline) and estimator.steps:
-        name, estimator = estimator.steps[-1]
-        prefix += f"{name}__"
-    if not isinstance(estimator, Estimator):
-        kind = type(estimator)
-        raise TypeError(
-            "PathSearchCV needs a fastsmo estimator, alone or as the last step of a Pipeline, but "
-            f"got {kind.__module__}.{kind.__name__}. Use GridSearchCV for other estimators."
+def path_parameter(model: Any) -> str:
+    return next((name for name in PATH_PARAMETERS if name in vars(model)), "C")
+
+
+def make_plans(estimator: Any, grid: Sequence[Parameters]) -> list[Plan]:
+    tree: dict[Any, dict[Any, dict[Any, list[tuple[float, Candidate]]]]] = {}
+    for number, parameters in enumerate(grid):
+        whole = clone(estimator).set_params(**clone(parameters, safe=False))
+        candidate = Candidate(number, whole, sharing.last_step(whole))
+        model, prefix = sharing.find_model(whole)
+        is_known, position = sharing.is_known(candidate.model), 0.0
+        kind = is_known, sharing.takes_views(candidate.model), get_tags(whole).input_tags.pairwise
+        outer: Any = number
+        kernel = others = None
+        if is_known:
+            name = path_parameter(model)
+            own = {k.removeprefix(prefix): v for k, v in parameters.items() if k.startswith(prefix)}
+            outer = _key({k: v for k, v in parameters.items() if not k.startswith(prefix)})
+            kernel = _key({k: v for k, v in own.items() if k in KERNEL_PARAMETERS})
+            others = _key({k: v for k, v in own.items() if k != name}) if kind[1] else number
+            if isinstance(value := getattr(model, name), Real):
+                position = PATH_PARAMETERS[name] * float(value)
+        path = tree.setdefault((kind, outer), {}).setdefault(kernel, {}).setdefault(others, [])
+        path.append((position, candidate))
+    return [
+        Plan(*kind, [[_in_order(path) for path in paths.values()] for paths in groups.values()])
+        for (kind, _), groups in tree.items()
+    ]
+
+
+def _in_order(path: list[tuple[float, Candidate]]) -> list[Candidate]:
+    return [candidate for _, candidate in sorted(path, key=lambda step: step[0])]
+
+
+def _key(parameters: Parameters) -> frozenset[Any]:
+    """Numbers and strings are equal by value, and other objects only to themselves."""
+    return frozenset(
+        (name, type(value), value if isinstance(value, Real | str) else id(value))
+        for name, value in parameters.items()
+    )
+
+
+def default_grid(estimator: Any, rows: Rows) -> Parameters:
+    """Powers of ten. Gamma lies around its 'scale' value, and a regressor's C and epsilon are in
+    units of y's standard deviation, both taken from what reaches the model."""
+    model: Any
+    model, prefix = sharing.find_model(estimator)
+    if model is None:
+        raise ValueError(
+            f"Only fastsmo's models have a default grid: {type(estimator).__name__} needs a "
+            "param_grid."
         )
-    return estimator, prefix
-
-
-def path_parameter(model: Estimator) -> str:
-    return next(name for name in PATH_PARAMETERS if hasattr(model, name))
-
-
-def default_grid(model: Estimator, prefix: str, scale_gamma: float | None) -> dict[str, Any]:
-    """Powers of ten; for gamma, around the value that 'scale' has on the data."""
-    name = path_parameter(model)
-    values = {
-        "C": np.logspace(-3, 3, 7) if scale_gamma is None else np.logspace(-1, 3, 5),
-        "nu": np.geomspace(0.01, 0.64, 7),
-        "alpha": np.logspace(-7, -1, 7),
+    kernel, name = getattr(model, "kernel", None), path_parameter(model)
+    is_local = isinstance(kernel, str) and issubclass(BUILT_IN.get(kernel, object), Exponential)
+    grid = {
+        name: {
+            "C": np.logspace(-1, 3, 5) if is_local else np.logspace(-3, 3, 7),
+            "nu": np.geomspace(0.01, 0.64, 7),
+            "alpha": np.logspace(-7, -1, 7),
+        }[name]
     }
-    grid = {prefix + name: values[name].tolist()}
-    if scale_gamma is not None:
-        grid[prefix + "gamma"] = (float(f"{scale_gamma:.2g}") * np.logspace(-2, 1, 4)).tolist()
-    return grid
+    if is_local or is_regressor(model):
+        rows = _reaching_model(estimator, rows)
+    if is_local:
+        grid["gamma"] = _rounded(scale_gamma(rows.X, model.kernel)) * np.logspace(-2, 1, 4)
+    if is_regressor(model):
+        y = check_array(rows.y, ensure_2d=False, dtype=np.float64, input_name="y")
+        spread = _rounded(np.median(y.std(axis=0))) or 1.0
+        if not getattr(model, "loss", "").startswith("squared"):  # whose C has no unit
+            grid["C"] = grid["C"] * spread
+        if isinstance(model, SVR) and model.epsilon == SVR().epsilon:
+            grid["epsilon"] = np.array([model.epsilon * spread])
+    return {prefix + name: values.tolist() for name, values in grid.items()}
 
 
-def make_plans(candidates: Sequence[Candidate], model: Estimator, prefix: str) -> list[Plan]:
-    name = path_parameter(model)
-    plans = []
-    for shared, members in _group(
-        ({key: value for key, value in candidate.items() if not key.startswith(prefix)}, index)
-        for index, candidate in enumerate(candidates)
-    ):
-        own = {
-            index: {
-                key.removeprefix(prefix): value
-                for key, value in candidates[index].items()
-                if key not in shared
-            }
-            for index in members
-        }
-
-        def position(index: int, own: dict[int, Candidate] = own) -> float:
-            value = own[index].get(name)
-            return PATH_PARAMETERS[name] * float(value) if isinstance(value, Real) else 0.0
-
-        # The name stays, without its value, so that candidates which leave it alone stand apart.
-        paths = _group(
-            ({key: None if key == name else value for key, value in own[index].items()}, index)
-            for index in sorted(members, key=position)
-        )
-        plans.append(Plan(shared, [[(index, own[index]) for index in path] for _, path in paths]))
-    return plans
+def _reaching_model(estimator: Any, rows: Rows) -> Rows:
+    chain = [link for link, _ in sharing.unwrap(estimator)]
+    for outer, link in zip([None, *chain], chain, strict=False):
+        if isinstance(link, Pipeline) and type(outer) is not Pipeline:
+            rows = preprocess(link, rows)[1]
+        elif isinstance(link, TransformedTargetRegressor):
+            y = np.reshape(np.asarray(rows.y), (len(rows.y), -1))
+            fitted = clone(link).set_params(regressor=DummyRegressor()).fit(y, y)
+            rows = rows._replace(y=fitted.transformer_.transform(y))
+    return rows
 
 
-def _group(items: Iterable[tuple[Candidate, int]]) -> list[tuple[Candidate, list[int]]]:
-    """Gather the numbers of equal parameter sets; objects count as equal only to themselves."""
-    groups: dict[Any, tuple[Candidate, list[int]]] = {}
-    for parameters, index in items:
-        key = frozenset(
-            (name, type(value), value if isinstance(value, Real | str) else id(value))
-            for name, value in parameters.items()
-        )
-        groups.setdefault(key, (parameters, []))[1].append(index)
-    return list(groups.values())
+def _rounded(value: Any) -> float:
+    return float(f"{value:.2g}")
 
 
-def warn_if_on_edge(candidates: Sequence[Candidate], best: Candidate, prefix: str) -> None:
+def warn_if_on_edge(candidates: Sequence[Parameters], best: Parameters, prefix: str) -> None:
     for name in (*PATH_PARAMETERS, "gamma"):
         key = prefix + name
         tried = {c[key] for c in candidates if isinstance(c.get(key), Real)}

@@ -1,19 +1,15 @@
 """PathSearchCV."""
 
 import inspect
-import os
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Sequence
 from numbers import Integral
 from typing import Any, Self
 
-import joblib
 import numpy as np
 from sklearn import get_config
-from sklearn.base import ClassifierMixin, clone, is_classifier
-from sklearn.metrics import check_scoring, get_scorer
+from sklearn.base import clone, is_classifier
+from sklearn.metrics import check_scoring
 from sklearn.model_selection import GridSearchCV, ParameterGrid, check_cv
 from sklearn.utils import indexable
 from sklearn.utils.metadata_routing import process_routing
@@ -22,11 +18,14 @@ from sklearn.utils.parallel import Parallel, delayed
 from fastsmo._estimators import parameters as rules
 from fastsmo._estimators.base import Versioned, public
 from fastsmo._estimators.callbacks import has_callbacks, with_callbacks
-from fastsmo._estimators.kernel_data import scale_gamma
-from fastsmo._estimators.progress import Bar
-from fastsmo._parallel.threads import one_blas_thread, thread_count
-from fastsmo._search import grids, results
-from fastsmo._search.fold import Outcome, Rules, plain_accuracy, preprocessed, run_fold
+from fastsmo._estimators.inputs import count_rows
+from fastsmo._estimators.row_view import RowView
+from fastsmo._estimators.shared_kernel import SharedKernel
+from fastsmo._parallel.lending import team_for
+from fastsmo._search import grids, results, sharing
+from fastsmo._search.fold import Outcome, Split, Trials, as_split
+from fastsmo._search.progress import Progress
+from fastsmo._search.scores import Rows, Scoring
 from fastsmo._types import Data
 
 RULES = {
@@ -38,28 +37,29 @@ RULES = {
     "error_score": rules.either(rules.one_of("raise"), rules.instance("a number", int, float)),
     "return_train_score": rules.BOOLEAN,
 }
-BUILT_IN_SCORER = type(get_scorer("accuracy"))
-SMALL = 50_000  # values in X, below which fits are too short to gain from threads
 
 
 @public
 class PathSearchCV(Versioned, GridSearchCV):
-    """GridSearchCV for fastsmo estimators, which shares work between the candidates.
+    """GridSearchCV that shares work between the candidates and folds of a fastsmo estimator.
 
     Within a fold the preprocessing is fitted once, on that fold's training rows, and each value
-    of C starts from the solution for the one below. Scores equal GridSearchCV's up to the
-    solvers' tolerance. A best value on the edge of the grid gives a warning.
+    of C starts from the solution for the one below. Without preprocessing, the folds share one
+    kernel matrix. Scores equal GridSearchCV's up to the solvers' tolerance. A best value on the
+    edge of the grid gives a warning.
 
     Parameters
     ----------
-    estimator : fastsmo estimator, or a Pipeline that ends in one
+    estimator : estimator
+        Work is shared for a fastsmo estimator, also at the end of a Pipeline, and inside
+        CalibratedClassifierCV, TransformedTargetRegressor and fastsmo's wrappers.
     param_grid : dict or list of dicts, default=None
-        As in GridSearchCV. None searches powers of ten of C (or of `nu` or `alpha`), and for
-        the RBF kernel of gamma around its 'scale' value.
+        As in GridSearchCV. None searches powers of ten of C (or of `nu` or `alpha`), on the scale
+        of y for a regressor, and for 'rbf', 'laplacian' and 'chi2' of gamma around 'scale'.
     scoring : str, callable, list or dict, default=None
     n_jobs : int, default=None
-        How many folds run at once; None means every core. They run on threads, unless a
-        `joblib.parallel_config` names another backend.
+        The threads for all the fits together; None means every core. A `joblib.parallel_config`
+        may name another backend. Without a fastsmo estimator, it is as in GridSearchCV.
     refit : bool, str or callable, default=True
     cv : int, splitter or iterable, default=None
     verbose : int, default=0
@@ -133,47 +133,33 @@ class PathSearchCV(Versioned, GridSearchCV):
         self : object
         """
         rules.check(type(self).__name__, vars(self), RULES)
-        model, prefix = grids.find_model(self.estimator)
         scorers = self._scorers()
         if isinstance(scorers, dict):
             self._check_refit(list(scorers))
         X, y = indexable(X, y)
         fit_params, split_params, score_params = self._route(params, scorers)
         cv = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
-        splits = list(cv.split(X, y, **split_params))
+        parts = enumerate(cv.split(X, y, **split_params))
+        splits = [as_split(number, y, part, count_rows(X)) for number, part in parts]
         grid = self.param_grid
         if grid is None:
-            gamma = None
-            if getattr(model, "kernel", None) == "rbf":
-                gamma = scale_gamma(preprocessed(clone(self.estimator), X, y, fit_params).X)
-            grid = grids.default_grid(model, prefix, gamma)
+            grid = grids.default_grid(self.estimator, Rows(X, y, fit_params))
         candidates = list(ParameterGrid(grid))
         if not (candidates and splits):
             raise ValueError("No fits were performed: the grid or the splitter is empty.")
 
-        plans = grids.make_plans(candidates, model, prefix)
-        tasks = [(plan, split) for plan in plans for split in range(len(splits))]
+        plans, n_fits = grids.make_plans(self.estimator, candidates), len(candidates) * len(splits)
         context = None
         if has_callbacks(self):
-            context = self._init_callback_context(max_subtasks=len(tasks))
+            context = self._init_callback_context(max_subtasks=n_fits)
             context.call_on_fit_task_begin(estimator=self, X=X, y=y)
-        bar = Bar(type(self).__name__) if self.verbose else None
-        table = [[Outcome(None)] * len(splits) for _ in candidates]
-        cancel = threading.Event()
-        with ExitStack() as stack:
-            stack.enter_context(one_blas_thread())
-            stack.callback(cancel.set)
-            found = self._run(tasks, splits, X, y, fit_params, score_params, scorers, cancel)
-            for done, (outcomes, (_, split)) in enumerate(zip(found, tasks, strict=True), 1):
-                for index, outcome in outcomes.items():
-                    table[index][split] = outcome
-                if context:
-                    task = context.subcontext(task_name="fold")
-                    task.call_on_fit_task_begin(estimator=self)
-                    task.call_on_fit_task_end(estimator=self)
-                if bar:
-                    detail = f"{len(candidates)} candidates, {done}/{len(tasks)} folds"
-                    bar.draw(done / len(tasks), detail, last=done == len(tasks))
+        progress = Progress(type(self).__name__ if self.verbose else None, n_fits, self, context)
+        scoring = Scoring.of(
+            self.estimator, self.scoring, scorers, self.error_score, self.return_train_score
+        )
+        trials = Trials(X, fit_params, score_params, scoring, progress.advance)
+        self._run(trials, plans, splits)
+        table = [[trials.outcomes[i, s.number] for s in splits] for i in range(len(candidates))]
 
         results.report_failures(table, self.error_score)
         metrics = results.metric_names(table)
@@ -183,9 +169,12 @@ class PathSearchCV(Versioned, GridSearchCV):
         self.scorer_, self.n_splits_, self.multimetric_ = scorers, len(splits), bool(metrics)
         if self.refit or not metrics:
             self._choose(metrics)
-            grids.warn_if_on_edge(candidates, self.best_params_, prefix)
+            best = next(c for p in plans for c in p.candidates if c.number == self.best_index_)
+            model, prefix = sharing.find_model(best.estimator)
+            if model is not None:
+                grids.warn_if_on_edge(candidates, self.best_params_, prefix)
         if self.refit:
-            self._refit(X, y, fit_params)
+            self._refit(Rows(X, y, fit_params), trials.only_kernel)
         if context:
             context.call_on_fit_task_end(estimator=self, X=X, y=y)
         return self
@@ -213,55 +202,26 @@ class PathSearchCV(Versioned, GridSearchCV):
             {"sample_weight": weights} if weighted else {},
         )
 
-    def _run(
-        self,
-        tasks: list[tuple[grids.Plan, int]],
-        splits: list[Any],
-        X: Data,
-        y: Data,
-        fit_params: dict[str, Any],
-        score_params: dict[str, Any],
-        scorers: Any,
-        cancel: threading.Event,
-    ) -> Iterator[dict[int, Outcome]]:
-        several = isinstance(scorers, dict)
-        opaque = self.scoring is not None and not all(
-            isinstance(scorer, BUILT_IN_SCORER)
-            for scorer in (scorers.values() if several else [scorers])
-        )
-        scorer = scorers
-        if several:
-            scorer = check_scoring(self.estimator, scorers, raise_exc=self.error_score == "raise")
-        own_score = getattr(type(grids.find_model(self.estimator)[0]), "score", None)
-        if self.scoring in (None, "accuracy") and own_score is ClassifierMixin.score:
-            scorer = scorer if score_params else plain_accuracy
-        cores, n_jobs, cancelled = thread_count(self.n_jobs), self.n_jobs, None
-        if getattr(joblib.parallel.get_active_backend(prefer="threads")[0], "uses_threads", False):
-            n_jobs = min(cores, len(tasks)) if np.prod(getattr(X, "shape", SMALL)) >= SMALL else 1
-            cancelled = cancel
-        shared = Rules(
-            scorer, opaque, self.error_score, self.return_train_score, os.getpid(), cancelled
-        )
-        # Tasks of the last, partial wave may use the cores that the others leave.
-        wave = n_jobs if n_jobs and n_jobs > 0 else cores
-        last_wave = len(tasks) % wave
+    def _run(self, trials: Trials, plans: list[grids.Plan], splits: Sequence[Split]) -> None:
+        backend = sharing.other_backend()
+        # Other libraries' estimators may hold the interpreter, or be unsafe on threads.
+        is_ours = all(sharing.find_model(plan.first.estimator)[0] is not None for plan in plans)
+        if is_ours and backend is None:
+            with team_for(self.n_jobs) as team:
+                trials.run(plans, splits, team)
+            return
+        is_lazy = backend is None or backend.supports_return_generator
         parallel = Parallel(
-            n_jobs, prefer="threads", pre_dispatch=self.pre_dispatch, return_as="generator"
+            self.n_jobs,
+            pre_dispatch=self.pre_dispatch,
+            return_as="generator" if is_lazy else "list",
         )
-        return parallel(
-            delayed(run_fold)(
-                self.estimator,
-                plan,
-                X,
-                y,
-                splits[split],
-                fit_params,
-                score_params,
-                shared,
-                max(1, cores // (last_wave if len(tasks) - place <= last_wave else wave)),
-            )
-            for place, (plan, split) in enumerate(tasks)
-        )
+        common = trials.X, trials.fit_params, trials.score_params, trials.scoring
+        for outcomes in parallel(
+            delayed(_run_in_worker)(*common, plan, *split) for plan in plans for split in splits
+        ):
+            trials.outcomes.update(outcomes)
+            trials.on_done(len(outcomes))
 
     def _check_refit(self, metrics: list[str]) -> None:
         if self.refit and not callable(self.refit) and self.refit not in metrics:
@@ -285,13 +245,32 @@ class PathSearchCV(Versioned, GridSearchCV):
             self.best_score_ = self.cv_results_[f"mean_test_{metric}"][index]
         self.best_index_, self.best_params_ = index, self.cv_results_["params"][index]
 
-    def _refit(self, X: Data, y: Data, fit_params: dict[str, Any]) -> None:
+    def _refit(self, rows: Rows, kernel: SharedKernel | None) -> None:
         started = time.perf_counter()
         best = clone(self.estimator).set_params(**clone(self.best_params_, safe=False))
-        self.best_estimator_ = best.fit(X, y, **fit_params)
+        if kernel is None:
+            best.fit(*rows[: 1 if rows.y is None else 2], **rows.params)
+        else:
+            with sharing.in_this_thread(best):
+                best.fit(RowView(rows.X, kernel=kernel), rows.y, **rows.params)
+        self.best_estimator_ = best
         self.refit_time_ = time.perf_counter() - started
         if hasattr(best, "feature_names_in_"):
             self.feature_names_in_ = best.feature_names_in_
+
+
+def _run_in_worker(
+    X: Data,
+    fit_params: dict[str, Any],
+    score_params: dict[str, Any],
+    scoring: Scoring,
+    plan: grids.Plan,
+    *split: Any,  # in pieces, so that Dask sees that y is always the same
+) -> dict[tuple[int, int], Outcome]:
+    trials = Trials(X, fit_params, score_params, scoring)
+    with team_for(None) as team:
+        trials.run([plan], [Split(*split)], team)
+    return trials.outcomes
 
 
 def _takes_weights(scorer: Any) -> bool:

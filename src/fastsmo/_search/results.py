@@ -9,7 +9,7 @@ from scipy.stats import rankdata
 from sklearn.exceptions import FitFailedWarning
 
 from fastsmo._search.fold import Outcome
-from fastsmo._search.grids import Candidate
+from fastsmo._search.grids import Parameters
 from fastsmo._warn import warn
 
 Table = Sequence[Sequence[Outcome]]  # (candidate, split)
@@ -36,7 +36,7 @@ def metric_names(table: Table) -> list[str] | None:
 
 
 def tabulate(
-    candidates: list[Candidate], table: Table, error_score: Any, train_scores: bool
+    candidates: list[Parameters], table: Table, error_score: Any, train_scores: bool
 ) -> dict[str, Any]:
     results: dict[str, Any] = {}
 
@@ -74,7 +74,7 @@ def _number(score: Any, metric: str, error_score: Any) -> float:
     return float(score)  # type: ignore[arg-type]
 
 
-def _parameter_column(candidates: list[Candidate], key: str) -> np.ma.MaskedArray[Any, Any]:
+def _parameter_column(candidates: list[Parameters], key: str) -> np.ma.MaskedArray[Any, Any]:
     values = {i: candidate[key] for i, candidate in enumerate(candidates) if key in candidate}
     numeric = all(isinstance(value, int | float | np.number) for value in values.values())
     dtype = np.array(list(values.values())).dtype if numeric else object

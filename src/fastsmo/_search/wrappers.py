@@ -1,0 +1,309 @@
+"""OneVsRestClassifier and MultiOutputRegressor."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+import sklearn.multiclass
+import sklearn.multioutput
+from sklearn import get_config
+from sklearn.base import is_classifier, is_regressor
+from sklearn.preprocessing import LabelBinarizer
+from sklearn.utils.metadata_routing import process_routing
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_array, check_is_fitted
+
+from fastsmo._estimators import parameters as rules
+from fastsmo._estimators.base import Versioned, public
+from fastsmo._estimators.inputs import count_rows, is_dask
+from fastsmo._estimators.row_view import RowView, values_of
+from fastsmo._estimators.shared_kernel import columns_of
+from fastsmo._search import outputs, sharing
+from fastsmo._types import Data, Floats
+from fastsmo._warn import warn
+
+
+class ManyOutputs(Versioned):
+    estimator: Any
+    estimators_: list[Any]
+    _packed: outputs.Joint | None = None  # never pickled
+
+    def _can_share(self, X: Data, y: Data) -> bool:
+        return sharing.takes_views(self.estimator) and not (y is None or is_dask(X) or is_dask(y))
+
+    def _publish(self, estimators: list[Any]) -> None:
+        for name in columns_of(self):
+            delattr(self, name)
+        self.estimators_ = estimators
+        vars(self).update(columns_of(estimators[0]))
+        self._packed = outputs.join_kernel_models(self._models(), None, are_trusted=True)
+
+    def _models(self) -> list[Any]:
+        return [e for e in self.estimators_ if type(e) in sharing.MODELS]
+
+    def _decide(self, X: Data) -> Floats | None:
+        """(row, model) for the `_models`; None if each had better be asked by itself."""
+        check_is_fitted(self)
+        if is_dask(X):
+            return None
+        models = self._models()
+        if (joint := outputs.join_kernel_models(models, self._packed)) is not self._packed:
+            self._packed = joint
+        return outputs.decide_together(models, joint, X)
+
+
+class _OnRows:
+    """Hands an estimator the rows of a view."""
+
+    def __init__(self, estimator: Any) -> None:
+        self.estimator = estimator
+
+    def __getattr__(self, name: str) -> Any:
+        method = getattr(self.estimator, name)
+        is_response = name in ("predict", "predict_proba", "decision_function")
+        return (lambda X: method(X.values)) if is_response else method
+
+
+def _inherits(name: str) -> Any:
+    """Whether scikit-learn's wrapper has this method, which depends on what it wraps."""
+    return lambda self: getattr(super(OneVsRestClassifier, self), name)
+
+
+@public
+class OneVsRestClassifier(ManyOutputs, sklearn.multiclass.OneVsRestClassifier):
+    """One classifier for each class or label, all fitted on one kernel matrix.
+
+    Linear models share their passes over X instead, and prediction computes each kernel value
+    once. With any estimator that is not fastsmo's, this is scikit-learn's class.
+
+    Parameters
+    ----------
+    estimator : estimator
+    n_jobs : int, default=None
+        The threads for all the fits together. None leaves it to the estimator's `n_jobs`.
+    verbose : int, default=0
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    estimators_ : list of estimators
+        An ordinary fitted model for each class or label.
+    classes_ : ndarray of shape (n_classes,)
+    n_classes_ : int
+    label_binarizer_ : LabelBinarizer
+    multilabel_ : bool
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+
+    Examples
+    --------
+    >>> from fastsmo import SVC, OneVsRestClassifier
+    >>> X, Y = [[0], [1], [2], [3]], [[1, 0], [1, 0], [1, 1], [0, 1]]
+    >>> OneVsRestClassifier(SVC(C=100)).fit(X, Y).predict([[2]]).tolist()
+    [[1, 1]]
+    """
+
+    _takes_views = True
+
+    def fit(self, X: Data, y: Data, **fit_params: Any) -> Self:
+        """Fit a classifier for each class or label.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : {array-like, sparse matrix} of shape (n_samples,) or (n_samples, n_classes)
+            The classes, or a 0 or 1 for each label.
+        **fit_params : dict
+            For the estimator's `fit`, if metadata routing is enabled.
+
+        Returns
+        -------
+        self : object
+        """
+        is_refused = fit_params and not get_config()["enable_metadata_routing"]
+        if is_refused or not self._can_share(X, y):
+            return super().fit(values_of(X), y, **fit_params)
+        checks = {"n_jobs": rules.N_JOBS, "verbose": rules.VERBOSE}
+        rules.check(type(self).__name__, vars(self), checks)
+        params = process_routing(self, "fit", **fit_params).estimator.fit
+        binarizer = LabelBinarizer(sparse_output=True)
+        Y = binarizer.fit_transform(y).tocsc()
+
+        def column(index: int) -> Any:
+            part, labels = slice(*Y.indptr[index : index + 2]), np.zeros(Y.shape[0], int)
+            labels[Y.indices[part]] = Y.data[part]
+            return labels
+
+        counts = np.ravel((Y != 0).sum(axis=0))
+        varying = ((counts > 0) & (counts < Y.shape[0])).nonzero()[0].tolist()
+        fitted = dict(
+            zip(varying, outputs.fit_columns(self, X, column, varying, params), strict=True)
+        )
+        for index in sorted({*range(len(counts))} - fitted.keys()):
+            label = f"{'' if counts[index] else 'not '}{binarizer.classes_[index]}"
+            warn(f"Label {label} is present in all training examples.")
+            fitted[index] = self._constant(values_of(X), int(counts[index] > 0))
+        self.label_binarizer_, self.classes_ = binarizer, binarizer.classes_
+        self._publish([fitted[index] for index in range(len(counts))])
+        return self
+
+    def _constant(self, X: Data, value: int) -> Any:
+        """What scikit-learn puts in the place of a label that never changes."""
+        wrapper = sklearn.multiclass.OneVsRestClassifier(self.estimator)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Label .* is present in all")
+            return wrapper.fit(X, np.full((count_rows(X), 2), value)).estimators_[0]
+
+    def _scores(self, X: Data) -> Floats | None:
+        """(row, class), if all the estimators are fastsmo's classifiers or constants."""
+        check_is_fitted(self)
+        is_model = np.array([type(e) in sharing.MODELS for e in self.estimators_])
+        if is_dask(X) or not (sharing.takes_views(self.estimator) and is_model.any()):
+            return None
+        if not is_classifier(self.estimator):
+            return None
+        if (found := self._decide(X)) is not None and is_model.all():
+            return found
+        scores = np.empty((count_rows(X), len(is_model)))
+        if found is not None:
+            scores[:, is_model] = found
+        for index in (~is_model | (found is None)).nonzero()[0]:
+            rows = X if is_model[index] else values_of(X)
+            scores[:, index] = np.ravel(self.estimators_[index].decision_function(rows))
+        return scores
+
+    def _ask_each(self, method: str, X: Data) -> Any:
+        """As scikit-learn does. Its constants cannot read a view, so they are given the rows."""
+        check_is_fitted(self)
+        plain = sklearn.multiclass.OneVsRestClassifier(self.estimator)
+        vars(plain).update(vars(self))
+        if isinstance(X, RowView):
+            plain.estimators_ = [e if sharing.is_known(e) else _OnRows(e) for e in self.estimators_]
+        return getattr(plain, method)(X)
+
+    def predict(self, X: Data) -> Any:
+        """Return each row's highest-scoring class, or its labels.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        y : {ndarray, sparse matrix} of shape (n_samples,) or (n_samples, n_classes)
+        """
+        if (scores := self._scores(X)) is None:
+            return self._ask_each("predict", X)
+        if self.label_binarizer_.y_type_ == "multiclass":
+            return self.classes_[scores.argmax(axis=1)]
+        return self.label_binarizer_.inverse_transform(scores, threshold=0)
+
+    @available_if(_inherits("decision_function"))
+    def decision_function(self, X: Data) -> Floats:
+        """Score each row for each class or label.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples, n_classes), or (n_samples,) for two classes
+        """
+        if (scores := self._scores(X)) is None:
+            return self._ask_each("decision_function", X)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    @available_if(_inherits("predict_proba"))
+    def predict_proba(self, X: Data) -> Floats:
+        """Estimate the probability of each class or label.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+        """
+        return self._ask_each("predict_proba", X)
+
+
+@public
+class MultiOutputRegressor(ManyOutputs, sklearn.multioutput.MultiOutputRegressor):
+    """One regressor for each column of y, all fitted on one kernel matrix.
+
+    Linear models share their passes over X instead, and prediction computes each kernel value
+    once. With any estimator that is not fastsmo's, this is scikit-learn's class.
+
+    Parameters
+    ----------
+    estimator : estimator
+    n_jobs : int, default=None
+        The threads for all the fits together. None leaves it to the estimator's `n_jobs`.
+
+    Attributes
+    ----------
+    estimators_ : list of estimators
+        An ordinary fitted model for each output.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+
+    Examples
+    --------
+    >>> from fastsmo import SVR, MultiOutputRegressor
+    >>> model = MultiOutputRegressor(SVR(kernel="linear", epsilon=0))
+    >>> model.fit([[0], [2]], [[0, 3], [2, 1]]).predict([[1]]).round(3)
+    array([[1., 2.]])
+    """
+
+    _takes_views = True
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, **fit_params: Any) -> Self:
+        """Fit a regressor for each output.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples, n_outputs)
+        sample_weight : array-like of shape (n_samples,), default=None
+        **fit_params : dict
+            For the estimator's `fit`.
+
+        Returns
+        -------
+        self : object
+        """
+        if not self._can_share(X, y):
+            return super().fit(values_of(X), y, sample_weight, **fit_params)
+        rules.check(type(self).__name__, vars(self), {"n_jobs": rules.N_JOBS})
+        Y = check_array(y, ensure_2d=False, dtype=None, input_name="y", estimator=self)
+        if Y.ndim == 1:
+            raise ValueError(
+                "y must have at least two dimensions for multi-output regression but has only one."
+            )
+        params = fit_params | ({} if sample_weight is None else {"sample_weight": sample_weight})
+        if get_config()["enable_metadata_routing"]:
+            params = process_routing(self, "fit", **params).estimator.fit
+        self._publish(outputs.fit_columns(self, X, Y.T.__getitem__, range(Y.shape[1]), params))
+        return self
+
+    def predict(self, X: Data) -> Floats:
+        """Predict each row's targets.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples, n_outputs)
+        """
+        check_is_fitted(self)
+        if is_dask(X) or not all(map(sharing.takes_views, self.estimators_)):
+            return super().predict(X)
+        is_whole = len(self._models()) == len(self.estimators_) and is_regressor(
+            self.estimators_[0]
+        )
+        found = self._decide(X) if is_whole else None
+        return np.array([e.predict(X) for e in self.estimators_]).T if found is None else found
