@@ -15,6 +15,7 @@ from benchmarks import chart, compare, jobs, report, search, sweep
 from benchmarks.suite.bench_estimators import SHAPES, Estimators, Layouts, Shapes
 from benchmarks.suite.cases import KERNEL_MODELS, LINEAR_MODELS, REAL_CASES, generated_case
 from benchmarks.suite.datasets import Dataset, Unavailable
+from benchmarks.suite.jobs import JOBS
 from benchmarks.suite.libraries import ByKernelMatrix
 from benchmarks.timing import Apart
 
@@ -171,7 +172,7 @@ def test_a_job_whose_ways_disagree_has_no_speed_up():
 
 
 @pytest.mark.filterwarnings("ignore:.*edge of the grid")
-@pytest.mark.parametrize("name", ["many-search-wide"])
+@pytest.mark.parametrize("name", JOBS)
 def test_the_ways_of_a_job_agree(name, capsys):
     jobs.main(["--cases", name, "--scale", "0.05", "--contenders", "fastsmo", "sklearn", "gram"])
     assert capsys.readouterr().out.endswith("of 1\n")

@@ -199,13 +199,15 @@ def test_a_best_value_on_the_edge_is_reported():
 
 def test_progress(capsys):
     PathSearchCV(SVC(), {"C": CS}, verbose=1).fit(*blobs())
-    assert "100% 4 candidates, 5/5 folds" in capsys.readouterr().err
+    assert "100% 20/20 fits" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("other", [sklearn.svm.SVC(), make_pipeline(PCA(), sklearn.svm.SVC())])
-def test_other_estimators_are_sent_to_grid_search(other):
-    with pytest.raises(TypeError, match="Use GridSearchCV"):
-        PathSearchCV(other, {}).fit(*blobs())
+def test_other_estimators_get_plain_fits():
+    other = make_pipeline(PCA(), sklearn.svm.SVC())
+    assert_as_grid_search(other, {"svc__C": CS}, *blobs(), atol=0)
+    assert_as_grid_search(PCA(), {"n_components": [1, 2]}, blobs()[0], None, atol=0)
+    with pytest.raises(ValueError, match="Pipeline needs a param_grid"):
+        PathSearchCV(other).fit(*blobs())
 
 
 def test_one_failing_metric_leaves_the_others():

@@ -102,7 +102,7 @@ def fit_regressor(estimator: Any, X: Data, y: Data, sample_weight: Data, team: T
 
 def fit_one_class(estimator: Any, X: Data, sample_weight: Data, team: Team) -> None:
     blocks = _read(estimator, X, None, sample_weight)
-    data = _kernel_set(estimator, blocks, None, team, sums_to_zero=False)
+    data = _kernel_set(estimator, blocks, None, team)
     _fit_single_output(estimator, data, partial(models.enclose, data, float(estimator.nu)), team)
 
 
@@ -126,14 +126,12 @@ def _weights(block: Block, rows: Any) -> Floats:
     return block.weights[rows.classes.rows]
 
 
-def _kernel_set(
-    estimator: Any, blocks: BlockSet, factors: Floats | None, team: Team, sums_to_zero: bool = True
-) -> KernelSet:
+def _kernel_set(estimator: Any, blocks: BlockSet, factors: Floats | None, team: Team) -> KernelSet:
     def build(sample: Matrix, scale_gamma: Callable[[type[Kernel]], float]) -> KernelMatrix:
         settled = copy.copy(estimator)
         if estimator.gamma == "scale":
             settled.gamma = scale_gamma(BUILT_IN[estimator.kernel])
-        return build_kernel_matrix(settled, sample, np.ones(sample.n_rows), team, sums_to_zero)
+        return build_kernel_matrix(settled, sample, np.ones(sample.n_rows), team)
 
     return KernelSet(blocks, factors, build, estimator.n_jobs or 1)  # Dask's threads fill the cores
 

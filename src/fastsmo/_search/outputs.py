@@ -53,8 +53,6 @@ def fit_columns(
 
 
 def _share(estimator: Any, X: Data, weights: Data, n_fits: int, team: Team) -> Data:
-    if not (hasattr(X, "shape") or isinstance(X, list)):
-        return X
     share = 1 / min(n_fits, count_threads(team))
     if not (kernel := sharing.share_kernel(SharedRows(X), [estimator], share, team)):
         return X

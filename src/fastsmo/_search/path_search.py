@@ -218,7 +218,9 @@ class PathSearchCV(Versioned, GridSearchCV):
         )
         common = trials.X, trials.fit_params, trials.score_params, trials.scoring
         for outcomes in parallel(
-            delayed(_run_in_worker)(*common, plan, *split) for plan in plans for split in splits
+            delayed(_run_in_worker)(*common, plan, split.y, split._replace(y=None))
+            for plan in plans
+            for split in splits
         ):
             trials.outcomes.update(outcomes)
             trials.on_done(len(outcomes))
@@ -265,11 +267,12 @@ def _run_in_worker(
     score_params: dict[str, Any],
     scoring: Scoring,
     plan: grids.Plan,
-    *split: Any,  # in pieces, so that Dask sees that y is always the same
+    y: Data,  # apart from the split, so that Dask sends it once
+    split: Split,
 ) -> dict[tuple[int, int], Outcome]:
     trials = Trials(X, fit_params, score_params, scoring)
     with team_for(None) as team:
-        trials.run([plan], [Split(*split)], team)
+        trials.run([plan], [split._replace(y=y)], team)
     return trials.outcomes
 
 

@@ -29,7 +29,9 @@ class ManyOutputs(Versioned):
     _packed: outputs.Joint | None = None  # never pickled
 
     def _can_share(self, X: Data, y: Data) -> bool:
-        return sharing.takes_views(self.estimator) and not (y is None or is_dask(X) or is_dask(y))
+        has_rows = bool(getattr(X, "shape", ())) or isinstance(X, list)
+        is_usual = has_rows and not (y is None or is_dask(X) or is_dask(y))
+        return is_usual and sharing.takes_views(self.estimator)
 
     def _publish(self, estimators: list[Any]) -> None:
         for name in columns_of(self):
@@ -158,18 +160,14 @@ class OneVsRestClassifier(ManyOutputs, sklearn.multiclass.OneVsRestClassifier):
         """(row, class), if all the estimators are fastsmo's classifiers or constants."""
         check_is_fitted(self)
         is_model = np.array([type(e) in sharing.MODELS for e in self.estimators_])
-        if is_dask(X) or not (sharing.takes_views(self.estimator) and is_model.any()):
+        if not (is_model.any() and is_classifier(self.estimators_[is_model.argmax()])):
             return None
-        if not is_classifier(self.estimator):
-            return None
-        if (found := self._decide(X)) is not None and is_model.all():
+        if (found := self._decide(X)) is None or is_model.all():
             return found
-        scores = np.empty((count_rows(X), len(is_model)))
-        if found is not None:
-            scores[:, is_model] = found
-        for index in (~is_model | (found is None)).nonzero()[0]:
-            rows = X if is_model[index] else values_of(X)
-            scores[:, index] = np.ravel(self.estimators_[index].decision_function(rows))
+        scores = np.empty((len(found), len(is_model)))
+        scores[:, is_model] = found
+        for index in (~is_model).nonzero()[0]:
+            scores[:, index] = np.ravel(self.estimators_[index].decision_function(values_of(X)))
         return scores
 
     def _ask_each(self, method: str, X: Data) -> Any:
@@ -210,9 +208,8 @@ class OneVsRestClassifier(ManyOutputs, sklearn.multiclass.OneVsRestClassifier):
         -------
         scores : ndarray of shape (n_samples, n_classes), or (n_samples,) for two classes
         """
-        if (scores := self._scores(X)) is None:
-            return self._ask_each("decision_function", X)
-        return scores[:, 0] if scores.shape[1] == 1 else scores
+        scores = self._scores(X)
+        return self._ask_each("decision_function", X) if scores is None else scores
 
     @available_if(_inherits("predict_proba"))
     def predict_proba(self, X: Data) -> Floats:
