@@ -8,7 +8,8 @@ import scipy.sparse as sp
 from sklearn.utils import _safe_indexing, gen_batches
 
 from fastsmo._data.matrix import Matrix
-from fastsmo._estimators.kernel_data import count_rows, is_built_in
+from fastsmo._estimators.inputs import count_rows
+from fastsmo._estimators.kernel_data import is_built_in
 from fastsmo._models.kernel import BATCH_VALUES
 from fastsmo._types import Data, Floats, Ints
 
@@ -62,7 +63,7 @@ def notes_on(problems: list[Any], lacks_kernel: bool, lacks_norm: bool) -> list[
 def _on_vectors(estimator: Any) -> Iterator[Floats]:
     model = estimator._model()
     if n_rows := model.vectors.shape[0]:
-        with estimator._team(n_rows) as team:
+        with estimator._team(n_rows > 64) as team:
             yield from model.values(Matrix(model.vectors), estimator._intercept_.copy(), team)
 
 

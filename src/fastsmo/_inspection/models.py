@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastsmo._estimators import inputs
 from fastsmo._estimators.base import Estimator
-from fastsmo._estimators.kernel_data import count_rows
+from fastsmo._estimators.inputs import count_rows
 from fastsmo._types import Data, Floats
 
 
