@@ -10,6 +10,7 @@ FIGURES = {
     "hard_margin.py": ["hard-margin"],
     "soft_margin.py": ["soft-margin"],
     "breast_cancer_search.py": ["c-path", "c-gamma"],
+    "beyond_two_classes.py": ["beyond-two-classes"],
 }
 
 if len(sys.argv) != 2:

@@ -110,7 +110,8 @@ class CGammaDisplay:
         -------
         display : CGammaDisplay
         """
-        scores, self.text_ = np.asarray(self.scores), []
+        scores = np.asarray(self.scores)
+        self.text_: list[Any] = []
         digits, labels = _digits(scores), {}
         is_scattered = 2 * np.isnan(scores).sum() > scores.size and all(
             not isinstance(value, str) and 0 < value < np.inf for value in (*self.Cs, *self.gammas)
@@ -182,7 +183,7 @@ def _digits(scores: Floats) -> int:
     return int(np.clip(np.ceil(np.log10(abs(best) / (best - middle))) + 1, 3, 7))
 
 
-def _figure(score: float, digits: int) -> str:
+def _figure(score: Any, digits: int) -> str:
     """Such as 0.950, 1234 or -4.53e10."""
     if 10**digits <= abs(score) < 1e5:
         return f"{score:.0f}"

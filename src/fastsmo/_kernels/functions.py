@@ -24,7 +24,8 @@ OVERFLOW = (
     "float64. Scale the data, for instance with StandardScaler."
 )
 Bound = Floats | float
-Graph = Operands = Any  # see `onnx._graph` and `onnx._operands`
+Graph = Any  # see `onnx._graph`
+Operands = Any  # see `onnx._operands`
 
 
 class KernelRows(NamedTuple):
