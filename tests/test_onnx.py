@@ -34,7 +34,8 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from fastsmo import SGDSVC, SVC, SVR, LinearSVC, NuSVC, OneClassSVM, PathSearchCV
+import fastsmo
+from fastsmo import SGDSVC, SVC, SVR, LinearSVC, LinearSVR, NuSVC, OneClassSVM, PathSearchCV
 from fastsmo._kernels.functions import BUILT_IN
 
 to_onnx = pytest.importorskip("skl2onnx").to_onnx
@@ -287,6 +288,81 @@ def test_inside_meta_estimators(Model, k):
         assert_allclose(run(calibrated, X, TENSORS)[1], calibrated.predict_proba(X), atol=1e-3)
     one_vs_rest = OneVsRestClassifier(Model()).fit(X, y)
     assert_array_equal(run(one_vs_rest, X, RAW)[0], one_vs_rest.predict(X))
+
+
+def labels_of(kind):
+    X, y = blobs(k=3)
+    Y, ones = np.column_stack([y == 0, X[:, 1] > 0]).astype(int), np.ones((len(y), 1), int)
+    return X, {
+        "binary": np.array(["no", "yes"])[y % 2],
+        "classes": 10 - y,
+        "labels": Y,
+        "constants first": np.hstack([0 * ones, ones, Y]),
+        "constants last": np.hstack([Y, 0 * ones, ones]),
+        "only constants": np.hstack([ones, 0 * ones]),
+    }[kind]
+
+
+@allow_probability
+@pytest.mark.filterwarnings("ignore:Label .* is present in all")
+@pytest.mark.parametrize(
+    "kind", ["binary", "classes", "labels", "constants first", "constants last", "only constants"]
+)
+@cases(
+    "inner",
+    {
+        "kernel": SVC(),
+        "linear": LinearSVC(),
+        "probability": SVC(probability=True),
+        "pipeline": make_pipeline(StandardScaler(), SVC()),
+        "search": GridSearchCV(LinearSVC(), {"C": [0.1, 1]}, cv=2),
+    },
+)
+def test_one_vs_rest_gives_the_labels_of_predict(inner, kind):
+    X, y = labels_of(kind)
+    model = fastsmo.OneVsRestClassifier(inner).fit(X, y)
+    for rows in (X, X.astype(np.float32)):
+        assert_array_equal(run(model, rows)[0], model.predict(rows))
+    if kind != "only constants":
+        scores = run(model, X, RAW)[1]
+        assert_allclose(scores[:, 1] if kind == "binary" else scores, outputs(model, X), atol=1e-9)
+    if hasattr(inner, "predict_proba"):
+        assert_allclose(run(model, X, TENSORS)[1], model.predict_proba(X), atol=1e-9)
+
+
+@pytest.mark.parametrize("kind", ["binary", "classes", "labels"])
+def test_one_vs_rest_over_a_regressor_in_a_pipeline(kind):
+    X, y = labels_of(kind)
+    model = make_pipeline(StandardScaler(), fastsmo.OneVsRestClassifier(SVR())).fit(X, y)
+    assert_array_equal(run(model, X)[0], model.predict(X))
+
+
+def test_scikit_learn_s_one_vs_rest_is_cut_at_a_half_as_the_manual_warns():
+    X, Y = labels_of("labels")
+    model, X = OneVsRestClassifier(LinearSVC()).fit(X, Y), X.astype(np.float32)
+    assert_array_equal(run(model, X, RAW)[0], model.decision_function(X) > 0.5)
+
+
+@cases(
+    "inner",
+    {"kernel": SVR(), "linear": LinearSVR(), "pipeline": make_pipeline(StandardScaler(), SVR())},
+)
+def test_many_outputs(inner):
+    X, y = problem(SVR)
+    model = fastsmo.MultiOutputRegressor(inner).fit(X, np.column_stack([y, X[:, 1] ** 2, -y]))
+    assert_reproduced(model, X)
+
+
+def test_wrappers_that_cannot_be_exported():
+    X, y = blobs(k=3)
+    for inner, message in [
+        (svm.SVC(), "fastsmo's models only"),
+        (SVC(kernel=dot_kernel), "callable"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            to_onnx(fastsmo.OneVsRestClassifier(inner).fit(X, y), X[:1])
+    with pytest.raises(NotFittedError):
+        to_onnx(fastsmo.MultiOutputRegressor(SVR()), X[:1])
 
 
 def test_bagged_regressors():

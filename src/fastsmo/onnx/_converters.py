@@ -4,9 +4,7 @@ from typing import Any
 
 import numpy as np
 from skl2onnx import update_registered_converter
-from skl2onnx._parse import _parse_sklearn, _parse_sklearn_classifier
-from skl2onnx.common.data_types import FloatTensorType, Int64TensorType, StringTensorType
-from skl2onnx.common.utils_classifier import get_label_classes
+from skl2onnx._parse import _parse_sklearn
 from sklearn.base import is_classifier, is_outlier_detector
 from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
 from sklearn.utils.validation import check_is_fitted
@@ -14,11 +12,10 @@ from sklearn.utils.validation import check_is_fitted
 import fastsmo
 from fastsmo._estimators.base import Estimator
 from fastsmo._estimators.kernel_classifiers import KernelClassifier
-from fastsmo._estimators.kernel_data import is_built_in
 from fastsmo._inspection.models import best_estimator_of
-from fastsmo.onnx import _voting
+from fastsmo.onnx import _outputs, _voting, _wrappers
 from fastsmo.onnx._graph import Graph
-from fastsmo.onnx._values import decision_values
+from fastsmo.onnx._values import check_exportable, decision_values
 
 CLASSIFIER_OPTIONS = {
     "zipmap": [True, False, "columns"],
@@ -41,6 +38,14 @@ def register_all() -> None:
             )
         else:
             update_registered_converter(cls, alias, _shape_column, _convert_column)
+    for cls, options in [
+        (fastsmo.OneVsRestClassifier, CLASSIFIER_OPTIONS),
+        (fastsmo.MultiOutputRegressor, None),
+    ]:
+        functions = _wrappers.shape, _wrappers.convert
+        update_registered_converter(
+            cls, f"Fastsmo{cls.__name__}", *functions, parser=_wrappers.parse, options=options
+        )
     # Its parser puts the best model in its place, so the two functions are never reached.
     extras = {"parser": _parse_search, "options": CLASSIFIER_OPTIONS}
     update_registered_converter(
@@ -60,36 +65,12 @@ def _parse_classifier(scope: Any, model: Any, inputs: Any, custom_parsers: Any =
     # skl2onnx keys the scores by class whenever `probability` is true, as 'deprecated' is.
     if not getattr(model, "probability", False) or _has_pair_columns(model):
         scope.add_options(id(model), {"zipmap": False})
-    return _parse_with_zipmap(scope, model, inputs, custom_parsers)
-
-
-def _parse_with_zipmap(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> Any:
-    outputs = _parse_sklearn_classifier(scope, model, inputs, custom_parsers)
-    *_, last = scope.operators.values()
-    if last.type == "SklearnZipMap":  # ONNX's dictionaries hold float32 only
-        last.inputs[1].set_type(FloatTensorType())
-    return outputs
+    return _outputs.parse_with_zipmap(scope, model, inputs, custom_parsers)
 
 
 def _check_exportable(operator: Any) -> None:
-    model = operator.raw_operator
-    check_is_fitted(model)
-    if not is_built_in(getattr(model, "kernel", "linear")):
-        raise ValueError(
-            f"This {type(model).__name__} cannot be exported to ONNX, because its kernel is "
-            f"{'callable' if callable(model.kernel) else 'precomputed'}. Use a built-in kernel."
-        )
-    shape = operator.inputs[0].type.shape
-    if len(operator.inputs) > 1:
-        raise ValueError(
-            f"{type(model).__name__} takes one input; got {len(operator.inputs)}. Give to_onnx an "
-            "array, or join a frame's columns with a ColumnTransformer."
-        )
-    if len(shape) == 2 and isinstance(shape[1], int) and shape[1] != model.n_features_in_:
-        raise ValueError(
-            f"The input has {shape[1]} features, but {type(model).__name__} is expecting "
-            f"{model.n_features_in_}."
-        )
+    _outputs.require_one_input(operator.raw_operator, operator.inputs)
+    check_exportable(operator.raw_operator, operator.inputs[0])
 
 
 def _shape_column(operator: Any) -> None:
@@ -111,8 +92,7 @@ def _shape_classifier(operator: Any) -> None:
     _check_exportable(operator)
     model, scope = operator.raw_operator, operator.scope_inst
     n_rows, k = operator.inputs[0].get_first_dimension(), len(model.classes_)
-    are_names = isinstance(get_label_classes(scope, model)[0], str)
-    operator.outputs[0].set_type((StringTensorType if are_names else Int64TensorType)([n_rows]))
+    operator.outputs[0].set_type(_outputs.label_type(operator))
     n_columns = len(_binary_signs(scope, model)) if k == 2 else k
     operator.outputs[1].type.shape = [
         n_rows,
@@ -135,18 +115,10 @@ def _convert_classifier(scope: Any, operator: Any, container: Any) -> None:
     elif by_pairs and model.decision_function_shape == "ovr":
         scores = _voting.one_vs_rest_scores(graph, values, ranking, model._model())
         ranking = scores if model.break_ties else ranking
-    if hasattr(model, "predict_proba") and not _wants_raw_scores(scope, model):
+    if hasattr(model, "predict_proba") and not _outputs.wants_raw_scores(scope, model):
         scores = _voting.probabilities(graph, values, model)
-
-    classes = get_label_classes(scope, model)
-    classes = classes if isinstance(classes[0], str) else classes.astype(np.int64)
-    winners = graph("ArgMax", ranking, axis=1, keepdims=0)
-    graph.publish(graph("Gather", classes, winners, axis=0), operator.outputs[0])
+    _outputs.publish_winners(graph, operator, ranking)
     graph.publish(scores, operator.outputs[1])
-
-
-def _wants_raw_scores(scope: Any, model: Any) -> bool:
-    return bool(scope.get_options(model, {"raw_scores": False})["raw_scores"])
 
 
 def _has_pair_columns(model: Any) -> bool:
@@ -171,6 +143,6 @@ def _binary_signs(scope: Any, model: Any) -> list[float]:
         and is_classifier(other)
         for other in others
     )
-    if in_ensemble or _wants_raw_scores(scope, model):
+    if in_ensemble or _outputs.wants_raw_scores(scope, model):
         return [-1.0, 1.0]
     return [1.0, -1.0] if isinstance(model, KernelClassifier) else [1.0]

@@ -15,7 +15,7 @@ class Graph:
     def __init__(self, scope: Any, operator: Any, container: Any) -> None:
         self.scope, self.container, self.source = scope, container, operator.inputs[0]
         is_double = isinstance(self.source.type, DoubleTensorType)
-        self.dtype = np.dtype(np.float64 if is_double else np.float32)
+        self.dtype: Any = np.dtype(np.float64 if is_double else np.float32)
         self.tiny, self.opset = float(np.finfo(self.dtype).tiny), container.target_opset
 
     def __call__(self, kind: str, *inputs: Any, **attributes: Any) -> str:

@@ -8,12 +8,29 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.utils.validation import check_is_fitted
 
 from fastsmo._estimators.kernel_base import KernelEstimator
+from fastsmo._estimators.kernel_data import is_built_in
 from fastsmo._inspection.columns import medians_of, repeated
 from fastsmo._models.kernel import KernelModel
 from fastsmo.onnx._graph import Graph
 from fastsmo.onnx._operands import Operands
+
+
+def check_exportable(model: Any, source: Any) -> None:
+    check_is_fitted(model)
+    if not is_built_in(getattr(model, "kernel", "linear")):
+        raise ValueError(
+            f"This {type(model).__name__} cannot be exported to ONNX, because its kernel is "
+            f"{'callable' if callable(model.kernel) else 'precomputed'}. Use a built-in kernel."
+        )
+    shape = source.type.shape
+    if len(shape) == 2 and isinstance(shape[1], int) and shape[1] != model.n_features_in_:
+        raise ValueError(
+            f"The input has {shape[1]} features, but {type(model).__name__} is expecting "
+            f"{model.n_features_in_}."
+        )
 
 
 def decision_values(graph: Graph, X: str, estimator: Any) -> str:
@@ -44,7 +61,7 @@ def _kernel_sums(graph: Graph, X: str, model: KernelModel) -> str:
     for begin, end in pairwise(model.starts.tolist()):
         own, coef = np.arange(begin, end), model.dual_coef[:, begin:end].T
         if begin == end:
-            own, coef = np.zeros(1), np.zeros((1, model.k - 1))
+            own, coef = np.arange(1), np.zeros((1, model.k - 1))
         parts.append(graph("MatMul", graph.columns(K, own), coef))
     sums = graph("Concat", *parts, axis=1)
     return graph("Add", *(graph.columns(sums, share) for share in model.shares()))
