@@ -80,7 +80,7 @@ def best_estimator_of(search: Any) -> Any:
 def read_sample(model: Unwrapped, X: Data, y: Data, sample_weight: Data) -> Sample:
     if inputs.is_dask(X):
         raise TypeError("Margins need the rows in memory. Pass X.compute(), or a sample of it.")
-    estimator, n_rows = model.estimator, count_rows(X)
+    estimator, n_rows = model.estimator, inputs.count_rows(X)
     if not n_rows:
         raise ValueError("Margins need at least one row; X is empty.")
     if is_classifier(estimator):
