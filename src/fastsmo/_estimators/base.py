@@ -10,12 +10,13 @@ from sklearn.exceptions import NotFittedError
 
 from fastsmo._estimators import parameters
 from fastsmo._estimators.callbacks import CallbackSupportMixin
+from fastsmo._estimators.inherited import withhold_private_methods
 from fastsmo._estimators.inputs import is_dask
 from fastsmo._estimators.progress import fitting, offer_models
 from fastsmo._estimators.row_view import RowView
 from fastsmo._parallel.lending import team_for
 from fastsmo._parallel.team import Team
-from fastsmo._types import Data
+from fastsmo._types import Data, Ints
 
 FORMAT_VERSION = 2
 Named = TypeVar("Named")
@@ -70,6 +71,11 @@ class Estimator(Versioned, CallbackSupportMixin, BaseEstimator):
     _rules: ClassVar[dict[str, parameters.Rule]]
     n_jobs: int | None
     warm_start: bool
+    _tie_order: Ints | None = None  # of the classes in a model file, unless it is that of classes_
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        withhold_private_methods(cls)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -89,11 +95,15 @@ class Estimator(Versioned, CallbackSupportMixin, BaseEstimator):
     def _check_parameters(self) -> None:
         parameters.check(type(self).__name__, vars(self), self._rules)
 
+    def _validate_params(self) -> None:  # scikit-learn's would go by its own classes' rules
+        self._check_parameters()
+
     @contextmanager
     def _fitting(self, X: Data, y: Data, sample_weight: Data) -> Iterator[Team]:
         """Frame a fit. One that fails or is interrupted leaves the estimator as it was."""
         self._check_parameters()
         before = dict(vars(self))
+        vars(self).pop("_tie_order", None)
         try:
             with fitting(self, X, y, sample_weight) as team:
                 yield team

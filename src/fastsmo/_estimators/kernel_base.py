@@ -256,7 +256,13 @@ class KernelEstimator(Estimator):
             matrix = call_kernel(self.kernel, X, self._X_fit)
         else:
             matrix = read_matrix(self, X, reset=False)
-        if not is_built_in(self.kernel) and matrix.n_columns != self.shape_fit_[0]:
+        if not (callable(self.kernel) or hasattr(self, "n_features_in_")):  # from a LIBSVM file
+            if matrix.n_columns < self.shape_fit_[1]:
+                raise ValueError(
+                    f"X has {matrix.n_columns} features, but {type(self).__name__} is expecting "
+                    f"at least {self.shape_fit_[1]} features as input."
+                )
+        elif not is_built_in(self.kernel) and matrix.n_columns != self.shape_fit_[0]:
             raise ValueError(f"The internal representation of {type(self).__name__} was altered")
         if matrix.is_sparse and not self._sparse:
             raise ValueError(
@@ -269,7 +275,8 @@ class KernelEstimator(Estimator):
         Without it, return `KernelModel.winners`."""
         intercepts = np.array(self._intercept_, np.float64)
         if self._stored_model is None:
-            return self._apply(self._read_queries(values_of(X)), self._model(), intercepts, finish)
+            matrix = self._read_queries(values_of(X))
+            return self._apply(matrix, self._model().widened(matrix.n_columns), intercepts, finish)
         if not len(X):
             self._read_queries(X.values)  # which refuses them
         return self._apply(X.rows, self._stored_model, intercepts, finish)

@@ -18,7 +18,7 @@ from fastsmo._estimators.kernel_base import Fitted, KernelEstimator
 from fastsmo._estimators.kernel_data import AFRESH, Reader
 from fastsmo._estimators.scoring import Classifier
 from fastsmo._kernels.matrix import KernelMatrix
-from fastsmo._models import probability
+from fastsmo._models import probability, ties
 from fastsmo._models.pairwise import fit_sigmoids, tally
 from fastsmo._parallel.team import Team
 from fastsmo._problems.one_vs_one import Boundaries, Classes, PairError, solve_one_vs_one
@@ -209,6 +209,8 @@ class KernelClassifier(Classifier, KernelEstimator, metaclass=ABCMeta):
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
         if self.break_ties and (k := len(self.classes_)) > 2:
             return self.classes_.take(self._decide(X, lambda v: tally(v, k, True).argmax(axis=1)))
+        if (order := self._tie_order) is not None:
+            return self.classes_.take(self._decide(X, lambda v: ties.most_voted(v, order)))
         return self.classes_.take(self._decide(X))
 
     def _wants_probability(self) -> bool:

@@ -10,6 +10,7 @@ from fastsmo._estimators.base import Estimator, lazy_on_dask
 from fastsmo._estimators.inputs import as_public_csr, checked_structure, read_matrix, require_finite
 from fastsmo._estimators.row_view import values_of
 from fastsmo._estimators.scoring import Classifier
+from fastsmo._models import ties
 from fastsmo._parallel.threads import one_blas_thread
 from fastsmo._types import Data, Floats
 
@@ -78,6 +79,8 @@ class LinearClassifier(Classifier, LinearEstimator):
         -------
         labels : ndarray of shape (n_samples,)
         """
+        if (order := self._tie_order) is not None:
+            return self.classes_.take(self._decide(X, lambda s: ties.highest_scored(s, order)))
         return self.classes_.take(self._decide(X, _winners))
 
     def sparsify(self) -> Self:

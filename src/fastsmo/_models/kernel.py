@@ -49,8 +49,19 @@ class KernelModel:
         self.n_outputs = self.k * (self.k - 1) // 2 or len(dual_coef)
         self.starts = np.zeros(self.k + 1, np.int64)
         counts.cumsum(out=self.starts[1:])
+        self._wider: KernelModel | None = None
 
     # ---- The layout ----
+
+    def widened(self, n_columns: int) -> "KernelModel":
+        """For rows with more columns than the sparse support vectors, which are 0 in those."""
+        V, wider = self.vectors, self._wider
+        if self.kernel is None or n_columns == V.shape[1]:
+            return self
+        if wider is None or n_columns != wider.vectors.shape[1]:
+            V = sp.csr_array((V.data, V.indices, V.indptr), (V.shape[0], n_columns))
+            wider = self._wider = KernelModel(self.kernel, V, self.dual_coef, np.diff(self.starts))
+        return wider
 
     def pair(self, i: int, j: int) -> tuple[Ints, Floats]:
         """The support vectors of the classes i < j, and their coefficients in that pair."""
