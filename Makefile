@@ -12,14 +12,24 @@ SOURCES := pyproject.toml meson.build meson.options \
 # Each kind of build keeps its own folder, so only what changed is compiled again.
 install_from = $(PIP) --no-build-isolation -Cbuild-dir=build/$(1)/meson
 
-.PHONY: demo test fuzz lint sanitize wheel bench dashboard regressions clean
+.PHONY: demo test check-consumers fuzz lint sanitize wheel bench dashboard regressions clean
 .NOTPARALLEL:
 
 demo: .venv/fastsmo
 	$(BIN)/python examples/demo.py
 
-test: .venv/fastsmo .venv/extras .venv/group-test
+test: .venv/fastsmo .venv/extras .venv/group-test .venv/group-consumers
 	$(BIN)/pytest $(TESTS)
+
+# These libraries are large, and hold back the versions of others, so they stay out of .venv.
+check-consumers: build/release/site build/consumers/installed
+	REQUIRE_CONSUMERS=1 PYTHONPATH=$(CURDIR)/$< \
+		build/consumers/bin/python -m pytest tests/test_other_libraries.py
+
+build/consumers/installed: pyproject.toml | .venv/pip
+	$(PYTHON) -m venv --clear $(@D)
+	$(BIN)/pip --python $(@D)/bin/python install --quiet --group heavy-consumers
+	touch $@
 
 fuzz: .venv/fastsmo
 	PYTHONPATH=tests $(BIN)/python -m fuzz --count 3000 $(FUZZ_FLAGS)

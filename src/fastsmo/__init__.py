@@ -11,6 +11,9 @@ from fastsmo._inspection.margin import Margin, Region
 from fastsmo._inspection.margin_display import MarginDisplay
 from fastsmo._inspection.report import margin_report
 from fastsmo._inspection.table import MarginReport
+from fastsmo._interop.conversion import from_sklearn, to_sklearn
+from fastsmo._interop.files import load_libsvm_model, save_libsvm_model
+from fastsmo._interop.patching import patch_sklearn, unpatch_sklearn
 from fastsmo._search.path_search import PathSearchCV
 from fastsmo._search.permutations import permutation_test_score
 from fastsmo._search.wrappers import MultiOutputRegressor, OneVsRestClassifier
@@ -34,8 +37,14 @@ __all__ = [
     "PathSearchCV",
     "Region",
     "__version__",
+    "from_sklearn",
     "l1_min_c",
+    "load_libsvm_model",
     "margin_report",
+    "patch_sklearn",
     "permutation_test_score",
+    "save_libsvm_model",
     "show_config",
+    "to_sklearn",
+    "unpatch_sklearn",
 ]
