@@ -37,6 +37,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
+import fastsmo
 from fastsmo import (
     SGDSVC,
     SVC,
@@ -267,6 +268,25 @@ def test_fastsmos_own_classes(k):
         assert_same(model, converted, X)
     with pytest.raises(ValueError, match="cannot express this PathSearchCV"):
         to_sklearn(clone(model))
+
+
+@cases(
+    "model",
+    {
+        "labels": fastsmo.OneVsRestClassifier(SVC()),
+        "linear labels": fastsmo.OneVsRestClassifier(make_pipeline(StandardScaler(), LinearSVC())),
+        "targets": fastsmo.MultiOutputRegressor(SVR()),
+        "no SVM": fastsmo.MultiOutputRegressor(Ridge()),
+    },
+)
+def test_fastsmos_wrappers(model):
+    X, _ = blobs()
+    with config_context(enable_metadata_routing=True):
+        model = clone(model).set_score_request(sample_weight=True).fit(X, (X > 0).astype(int))
+    converted = to_sklearn(model)
+    assert type(converted).__name__ == type(model).__name__
+    assert b"fastsmo" not in pickle.dumps(converted)
+    assert_same(model, converted, X)
 
 
 @each(MODELS)

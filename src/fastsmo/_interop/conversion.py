@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+import sklearn.multiclass
+import sklearn.multioutput
 from sklearn import config_context
 from sklearn.base import BaseEstimator
 from sklearn.linear_model import SGDClassifier
@@ -27,8 +29,13 @@ from fastsmo._interop.portable import (
     stored_whole,
 )
 from fastsmo._search.path_search import PathSearchCV
+from fastsmo._search.wrappers import MultiOutputRegressor, OneVsRestClassifier
 
 TARGET = "scikit-learn"
+WRAPPERS = {
+    OneVsRestClassifier: sklearn.multiclass.OneVsRestClassifier,
+    MultiOutputRegressor: sklearn.multioutput.MultiOutputRegressor,
+}
 SHARED = ("n_features_in_", "feature_names_in_", "classes_", "n_iter_")
 KERNEL_ONLY = ("class_weight_", "fit_status_", "offset_")
 LINEAR_ONLY = ("coef_", "intercept_")
@@ -63,7 +70,7 @@ def to_sklearn(model: Any) -> Any:
     >>> type(converted), converted.predict([[2]]).tolist()
     (<class 'sklearn.svm._classes.SVC'>, ['yes'])
     """
-    return _copy_with(model, _theirs)
+    return _converted(model, _theirs)
 
 
 @public
@@ -94,11 +101,19 @@ def from_sklearn(model: Any) -> Any:
     >>> type(converted), converted.predict([[2]]).tolist()
     (<class 'fastsmo.SVC'>, ['yes'])
     """
-    return _copy_with(model, _ours)
+    return _converted(model, _ours)
 
 
-def _copy_with(model: Any, convert: Callable[[Any], Any]) -> Any:
-    """A deep copy, in which each part that `convert` does not give None for is replaced.
+def _converted(model: Any, convert: Callable[[Any], Any]) -> Any:
+    new, holds_svm = _copy_with(model, convert)
+    if not holds_svm:
+        raise TypeError(f"This {type(model).__name__} is not an SVM, and holds none to convert.")
+    return new
+
+
+def _copy_with(model: Any, convert: Callable[[Any], Any]) -> tuple[Any, bool]:
+    """A deep copy, in which each part that `convert` does not give None for is replaced; and
+    whether there was an SVM of either library among the parts.
 
     Pickling visits every part of any object, and persistent ids let parts bypass it. Functions and
     classes are shared, as by `copy.deepcopy`, so lambdas do no harm.
@@ -123,10 +138,8 @@ def _copy_with(model: Any, convert: Callable[[Any], Any]) -> Any:
 
     stream = io.BytesIO()
     Writer(stream, pickle.HIGHEST_PROTOCOL).dump(model)
-    if not found:
-        raise TypeError(f"This {type(model).__name__} is not an SVM, and holds none to convert.")
     stream.seek(0)
-    return Reader(stream).load()
+    return Reader(stream).load(), found
 
 
 def _is_svm(cls: type) -> bool:
@@ -141,9 +154,17 @@ def _is_ours(cls: type) -> bool:
 def _theirs(part: Any) -> Any:
     cls: type = type(part)
     if cls is PathSearchCV and hasattr(part, "best_estimator_"):
-        return to_sklearn(part.best_estimator_)
+        return _copy_with(part.best_estimator_, _theirs)[0]
+    if cls in WRAPPERS:  # whose state is scikit-learn's, but for a cache and a stamp
+        new, state = WRAPPERS[cls](None), part.__getstate__()
+        del state["_format_version"]
+        state.pop("_metadata_request", None)
+        vars(new).update(_copy_with(state, _theirs)[0])
+        _copy_requests(part, new)
+        return new
     if cls is SGDSVC:
         new = SGDClassifier(**{name: copy.deepcopy(getattr(part, name)) for name in SGD_PARAMETERS})
+        _copy_requests(part, new)
     elif cls in THEIRS:
         new = _with_parameters(THEIRS[cls], part)
     elif _is_ours(cls):
@@ -222,12 +243,17 @@ def _with_parameters(cls: Any, model: Any) -> Any:
     for name in parameters.keys() & known.keys():
         value = parameters[name]
         setattr(new, name, value if callable(value) else copy.deepcopy(value))
+    _copy_requests(model, new)
+    return new
+
+
+def _copy_requests(model: Any, new: Any) -> None:
+    """Their record refers to its owner, so they are made again."""
     if requests := getattr(model, "_metadata_request", None):
         with config_context(enable_metadata_routing=True):
-            for method in ("fit", "score"):
+            for method in ("fit", "partial_fit", "score"):
                 if wanted := getattr(requests, method).requests:
                     getattr(new, f"set_{method}_request")(**wanted)
-    return new
 
 
 def _copy_attributes(model: Any, new: Any, names: tuple[str, ...]) -> None:
