@@ -5,6 +5,7 @@ TRY_INSTALL := TESTS='$(TESTS)' EXTRAS='$(EXTRAS)' tools/try_install.sh
 CONDA_CREATE ?= micromamba create --quiet --yes --override-channels --channel conda-forge
 # The ordinary build, for environments other than .venv: one abi3 module serves every Python.
 SITE := build/release/site
+PLOT_AND_DASK := matplotlib 'dask[array,distributed]'
 
 CHECKS := check-wheel check-git check-oldest check-newest check-conda check-clang check-windows \
 	check-no-avx check-arm check-workflows
@@ -33,7 +34,7 @@ check-newest: $(SITE)
 	build/newest/bin/pip install --quiet --no-compile --pre scikit-learn
 	PYTHONPATH=$(CURDIR)/$< build/newest/bin/python -W error tools/smoke.py
 	$(if $(TESTS),build/newest/bin/pip install --quiet --no-compile --group test \
-		matplotlib 'dask[array,dataframe,distributed]')
+		$(PLOT_AND_DASK))
 	$(if $(TESTS),PYTHONPATH=$(CURDIR)/$< build/newest/bin/python -m pytest $(TESTS))
 
 # With these builds of BLAS, unlike the wheels', each thread has a limit of its own.
@@ -61,7 +62,7 @@ build/windows/python: | .venv/pip
 	$(CONDA_CREATE) --prefix $(CURDIR)/$@.part --platform win-64 python=3.12
 	rm $@.part/DLLs/_wmi.pyd
 	$(PIP) --target $@.part/Lib/site-packages --platform win_amd64 --python-version 3.12 \
-		--only-binary :all: --no-compile scikit-learn matplotlib 'dask[array,distributed]' \
+		--only-binary :all: --no-compile scikit-learn $(PLOT_AND_DASK) \
 		colorama tzdata --group test
 	mv $@.part $@
 
