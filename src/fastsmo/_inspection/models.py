@@ -12,7 +12,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastsmo._estimators import inputs
 from fastsmo._estimators.base import Estimator
-from fastsmo._estimators.inputs import count_rows
 from fastsmo._types import Data, Floats
 
 

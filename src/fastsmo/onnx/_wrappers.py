@@ -57,9 +57,8 @@ def shape(operator: Any) -> None:
 
 def convert(scope: Any, operator: Any, container: Any) -> None:
     graph, wrapper = Graph(scope, operator, container), operator.raw_operator
-    has_chances = hasattr(wrapper, "predict_proba") and not _outputs.wants_raw_scores(
-        scope, wrapper
-    )
+    has_chances = all(hasattr(model, "predict_proba") for model, _ in _models(operator))
+    has_chances = has_chances and not _outputs.wants_raw_scores(scope, wrapper)
     columns, chances, cut = [], [], 0.0
     for model, source in _models(operator):
         X = graph.input(source)
