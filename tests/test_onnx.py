@@ -200,6 +200,16 @@ def test_sparse_coefficients():
     assert_reproduced(SVC(kernel="linear").fit(sp.csr_array(X), y), X)
 
 
+@each([SVC, SVR])
+def test_a_model_from_a_file_takes_wider_input(Model, tmp_path):
+    X, y = problem(Model, k=3)
+    fastsmo.save_libsvm_model(Model().fit(X[:, :3], y), tmp_path / "model")
+    model = fastsmo.load_libsvm_model(tmp_path / "model")
+    assert_reproduced(model, X)
+    with pytest.raises(ValueError, match="has 2 features"):
+        to_onnx(model, X[:1, :2])
+
+
 def test_tied_votes_go_as_in_predict():
     (X, y), queries = blobs(k=5, sep=0), blobs(500, seed=1)[0]
     plain, broken = (SVC(break_ties=flag, tol=1e-10).fit(X, y) for flag in (False, True))
@@ -318,7 +328,10 @@ def labels_of(kind):
         "search": GridSearchCV(LinearSVC(), {"C": [0.1, 1]}, cv=2),
     },
 )
-def test_one_vs_rest_gives_the_labels_of_predict(inner, kind):
+def test_one_vs_rest_gives_the_labels_of_predict(inner, kind, request):
+    if kind == "constants first" and not isinstance(inner, SVC | LinearSVC):
+        reason = "predict follows scikit-learn, which then cuts every decision value at 0.5"
+        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=False))
     X, y = labels_of(kind)
     model = fastsmo.OneVsRestClassifier(inner).fit(X, y)
     for rows in (X, X.astype(np.float32)):

@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import _safe_indexing, gen_batches
 
+from fastsmo import _tuning as tuning
 from fastsmo._data.matrix import Matrix
 from fastsmo._estimators.inputs import count_rows
 from fastsmo._estimators.kernel_data import is_built_in
@@ -63,7 +64,7 @@ def notes_on(problems: list[Any], lacks_kernel: bool, lacks_norm: bool) -> list[
 def _on_vectors(estimator: Any) -> Iterator[Floats]:
     model = estimator._model()
     if n_rows := model.vectors.shape[0]:
-        with estimator._team(n_rows > 64) as team:
+        with estimator._team(model.cycles(n_rows) > tuning.PREDICTION_TEAM_CYCLES) as team:
             yield from model.values(Matrix(model.vectors), estimator._intercept_.copy(), team)
 
 

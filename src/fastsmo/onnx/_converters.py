@@ -82,7 +82,7 @@ def _shape_column(operator: Any) -> None:
 
 def _convert_column(scope: Any, operator: Any, container: Any) -> None:
     graph = Graph(scope, operator, container)
-    values = decision_values(graph, graph.input(), operator.raw_operator)
+    values = decision_values(graph, operator.inputs[0], operator.raw_operator)
     graph.publish(values, operator.outputs[-1])
     if is_outlier_detector(operator.raw_operator):
         graph.publish(graph("Where", graph("Greater", values, 0.0), 1, -1), operator.outputs[0])
@@ -103,7 +103,7 @@ def _shape_classifier(operator: Any) -> None:
 def _convert_classifier(scope: Any, operator: Any, container: Any) -> None:
     graph, model = Graph(scope, operator, container), operator.raw_operator
     k, by_pairs = len(model.classes_), isinstance(model, KernelClassifier)
-    scores = ranking = values = decision_values(graph, graph.input(), model)
+    scores = ranking = values = decision_values(graph, operator.inputs[0], model)
     if by_pairs:
         ranking = _voting.votes(graph, values, model._model())
     elif k == 2:

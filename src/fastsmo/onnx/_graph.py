@@ -13,8 +13,8 @@ class Graph:
     """Values are the names of tensors. Arrays and numbers become constants."""
 
     def __init__(self, scope: Any, operator: Any, container: Any) -> None:
-        self.scope, self.container, self.source = scope, container, operator.inputs[0]
-        is_double = isinstance(self.source.type, DoubleTensorType)
+        self.scope, self.container = scope, container
+        is_double = isinstance(operator.inputs[0].type, DoubleTensorType)
         self.dtype: Any = np.dtype(np.float64 if is_double else np.float32)
         self.tiny, self.opset = float(np.finfo(self.dtype).tiny), container.target_opset
 
@@ -23,8 +23,8 @@ class Graph:
         self._add(kind, inputs, output, attributes)
         return output
 
-    def input(self, variable: Any = None) -> str:
-        return self.as_float((variable or self.source).full_name)
+    def input(self, variable: Any) -> str:
+        return self.as_float(variable.full_name)
 
     def as_float(self, value: str) -> str:
         return self("Cast", value, to=helper.np_dtype_to_tensor_dtype(self.dtype))

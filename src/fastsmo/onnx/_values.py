@@ -25,18 +25,26 @@ def check_exportable(model: Any, source: Any) -> None:
             f"This {type(model).__name__} cannot be exported to ONNX, because its kernel is "
             f"{'callable' if callable(model.kernel) else 'precomputed'}. Use a built-in kernel."
         )
-    shape = source.type.shape
-    if len(shape) == 2 and isinstance(shape[1], int) and shape[1] != model.n_features_in_:
+    # A model from a LIBSVM file takes any X that is wide enough.
+    given, is_open = _width(source), not hasattr(model, "n_features_in_")
+    expected = model.shape_fit_[1] if is_open else model.n_features_in_
+    if given is not None and (given < expected if is_open else given != expected):
         raise ValueError(
-            f"The input has {shape[1]} features, but {type(model).__name__} is expecting "
-            f"{model.n_features_in_}."
+            f"The input has {given} features, but {type(model).__name__} is expecting {expected}."
         )
 
 
-def decision_values(graph: Graph, X: str, estimator: Any) -> str:
+def _width(source: Any) -> int | None:
+    shape = source.type.shape
+    return shape[1] if len(shape) == 2 and isinstance(shape[1], int) else None
+
+
+def decision_values(graph: Graph, source: Any, estimator: Any) -> str:
     """(row, output). A kernel classifier has one per pair, positive for the first class."""
+    X = graph.input(source)
     if isinstance(estimator, KernelEstimator):
-        return graph("Add", _kernel_sums(graph, X, estimator._model()), estimator._intercept_)
+        model = estimator._model().widened(_width(source) or estimator.shape_fit_[1])
+        return graph("Add", _kernel_sums(graph, X, model), estimator._intercept_)
     W = estimator._weights()
     return graph("Add", graph("MatMul", X, W[:, :-1].T), W[:, -1])
 

@@ -61,12 +61,12 @@ def convert(scope: Any, operator: Any, container: Any) -> None:
     has_chances = has_chances and not _outputs.wants_raw_scores(scope, wrapper)
     columns, chances, cut = [], [], 0.0
     for model, source in _models(operator):
-        X = graph.input(source)
         if _is_constant(model):
-            columns.append(graph("Add", graph.sums(graph("Mul", X, 0.0)), float(model.y_[0])))
+            zeros = graph.sums(graph("Mul", graph.input(source), 0.0))
+            columns.append(graph("Add", zeros, float(model.y_[0])))
             chances.append(columns[-1])
             continue
-        values = decision_values(graph, X, model)
+        values = decision_values(graph, source, model)
         columns.append(graph("Neg", values) if isinstance(model, KernelClassifier) else values)
         if has_chances:
             chances.append(graph.columns(_voting.probabilities(graph, values, model), [1]))
