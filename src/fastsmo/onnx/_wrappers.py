@@ -22,7 +22,8 @@ from fastsmo.onnx._values import check_exportable, decision_values
 
 def parse(scope: Any, wrapper: Any, inputs: Any, custom_parsers: Any = None) -> Any:
     check_is_fitted(wrapper)
-    sources, reads_input = [], False
+    sources: list[Any] = []
+    reads_input = False
     for transformers, model, _ in map(look_through, wrapper.estimators_):
         if not (isinstance(model, Estimator) or _is_constant(model)):
             raise ValueError(
