@@ -92,7 +92,9 @@ def test_estimator_checks(estimator, check):
 
 
 @cases("data", DATA)
-@pytest.mark.parametrize("model", [SVC(), NuSVC(nu=0.15), SVC(kernel="linear"), LinearSVC(tol=1e-8)])
+@pytest.mark.parametrize(
+    "model", [SVC(), NuSVC(nu=0.15), SVC(kernel="linear"), LinearSVC(tol=1e-8)]
+)
 def test_classes_and_labels(model, data):
     X, y = data
     y = np.where(y < 2, 0, 2) + labels(X, 1)[:, 0]  # in a line, the inner classes would tie
@@ -236,3 +238,22 @@ def test_ctrl_c_ends_every_fit():
     timer.join()
     assert threading.active_count() == before
     assert not hasattr(model, "estimators_")
+
+
+@pytest.mark.parametrize("is_multilabel", [False, True])
+def test_labels_are_those_of_the_decision_values_even_on_the_boundary(is_multilabel):
+    X, y = blobs(400, 60, 3)
+    model = OneVsRestClassifier(SVC(C=10)).fit(X, np.eye(3, dtype=int)[y] if is_multilabel else y)
+
+    def exact(rows):
+        scores = model.decision_function(rows)
+        return scores > 0 if is_multilabel else scores.argmax(axis=1)
+
+    near, far = X[y == 0][:100].copy(), X[y == 2][:100].copy()
+    for _ in range(32):
+        middle = (near + far) / 2
+        is_near = (exact(middle) == exact(near)).reshape(100, -1).all(axis=1)
+        near[is_near], far[~is_near] = middle[is_near], middle[~is_near]
+    rows = np.concatenate([near, far, X])
+    assert_array_equal(model.predict(rows), exact(rows))
+    assert vars(model._packed.model)["_float32"] is not None

@@ -103,6 +103,7 @@ SHARED_PRODUCT_CYCLES = 128  # of a row, from which dot products are kept for ot
 JOINT_LINK_TERMS = 20  # multiply-adds of a weighted sum, that one kernel value's link costs
 # Values in X. Under this a fit is mostly Python, so threads would only queue for the interpreter.
 THREADED_FIT_VALUES = 20_000
+WARM_RATIO = 30  # of two values of C, up to which the one's solution, scaled, starts the other
 FIT_CYCLES_PER_VALUE = 200  # of X: the order of a quick fit's cost
 
 

@@ -282,12 +282,18 @@ class KernelEstimator(Estimator):
         return self._apply(X.rows, self._stored_model, intercepts, finish)
 
     def _apply(
-        self, matrix: Any, model: Any, intercepts: Floats, finish: Callable[[Floats], Any] | None
+        self,
+        matrix: Any,
+        model: Any,
+        intercepts: Floats,
+        finish: Callable[[Floats], Any] | None,
+        method: Any = None,
     ) -> Any:
+        method = method or (model.values if finish else model.winners)
         n_rows, parts = matrix.n_rows if isinstance(matrix, Matrix) else len(matrix), []
         try:
             with self._team(model.cycles(n_rows) > tuning.PREDICTION_TEAM_CYCLES) as team:
-                for part in (model.values if finish else model.winners)(matrix, intercepts, team):
+                for part in method(matrix, intercepts, team):
                     if not (np.isfinite(part).all() if finish else part.min() >= 0):
                         raise NotFinite
                     parts.append(finish(part) if finish else part)

@@ -145,13 +145,13 @@ class KernelMatrix:
         all of them kept. Problems are quickest on rows that are neighbours in that order.
         `products` is the float64 store of a linear kernel on the same rows and center."""
         array = np.empty((len(rows), _padded(len(rows))), dtype if products is None else float)
+        array[:, len(rows) :] = 0
         tiles = Tiles(self.kernel, self.rows, self.rows, False, team)
         is_wide = self.matrix.n_columns > tuning.WIDE_COLUMNS_PER_ROW * len(rows)
         by_blas = is_wide and self.kernel.product == "dot" and not self.rows.skips_zeros
         if products is not None:
             np.multiply(products, self.kernel.scale**2, out=array)
         elif by_blas := by_blas and dtype is np.float64:
-            array[:, len(rows) :] = 0
             np.multiply(self._products(rows, team), self.kernel.scale**2, out=array[:, : len(rows)])
         tiles.square(rows, array, has_products=by_blas or products is not None)
         array = array.astype(dtype, copy=False)

@@ -1,6 +1,6 @@
 """Several models with one output each, fitted to the same rows, as one with many outputs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,13 +9,37 @@ import scipy.sparse as sp
 from fastsmo import _tuning as tuning
 from fastsmo._data.matrix import Matrix
 from fastsmo._kernels.functions import Kernel
-from fastsmo._models.kernel import KernelModel
-from fastsmo._types import Ints
+from fastsmo._models.kernel import BATCH_VALUES, KernelModel
+from fastsmo._parallel.team import Team
+from fastsmo._types import Floats, Ints
+
+
+class JointModel(KernelModel):
+    def rough_values(
+        self, matrix: Matrix, intercepts: Floats, team: Team, slack: Callable[[Floats], Floats]
+    ) -> Iterator[Floats]:
+        """`values`, in float32 for each row that the bound proves to be off by less than its
+        `slack`: how far its values may move without changing a label."""
+        if self.cycles(matrix.n_rows) < tuning.FLOAT32_LABEL_CYCLES or not self._float32:
+            yield from self.values(matrix, intercepts, team)
+            return
+        size = max(1, BATCH_VALUES // self.n_outputs)
+        for queries in self._queries(matrix, team):
+            of_mass, errors = self._bounds(queries)
+            errors += of_mass * self._extent[1]  # only kernels that are at most 1 have a mass term
+            for begin in range(0, len(errors), size):
+                rows = np.arange(begin, min(begin + size, len(errors)))
+                values = self._float32.values(queries, rows, intercepts, team)
+                with np.errstate(invalid="ignore"):
+                    is_open = ~((slack(values) > errors[rows]) & np.isfinite(values).all(axis=1))
+                if is_open.any():
+                    values[is_open] = self._float64.values(queries, rows[is_open], intercepts, team)
+                yield values
 
 
 def join(
     models: Sequence[KernelModel], supports: Sequence[Ints], are_trusted: bool
-) -> KernelModel | None:
+) -> JointModel | None:
     """A model that computes each kernel value once; None if that would not pay or not be right.
 
     `supports` number the models' vectors among the training rows. Unless they `are_trusted`, the
@@ -47,7 +71,7 @@ def join(
         if not (are_trusted or _equal(vectors[places[support]], model.vectors)):
             return None
         np.add.at(line, places[support], model.dual_coef[0])
-    return KernelModel(first.kernel, vectors, coef, np.array([count]))
+    return JointModel(first.kernel, vectors, coef, np.array([count]))
 
 
 def _agree(one: Kernel | None, other: Kernel | None) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from fastsmo import _tuning as tuning
 from fastsmo._estimators.inputs import count_rows, read_raw_weights
 from fastsmo._estimators.row_view import RowView, fresh, values_of
 from fastsmo._estimators.shared_kernel import SharedRows
-from fastsmo._models.joint import join
+from fastsmo._models.joint import JointModel, join
 from fastsmo._models.kernel import KernelModel
 from fastsmo._parallel.lending import count_threads, map_fits, team_for
 from fastsmo._parallel.team import Team
@@ -87,7 +88,7 @@ class Joint(NamedTuple):
     """The kernel models of some estimators, and one for all their outputs, if that pays."""
 
     parts: list[KernelModel]
-    model: KernelModel | None
+    model: JointModel | None
 
 
 def join_kernel_models(
@@ -108,13 +109,20 @@ def join_kernel_models(
     return Joint(parts, join(parts, [e.support_ for e in estimators], are_trusted))
 
 
-def decide_together(estimators: Sequence[Any], joint: Joint | None, X: Data) -> Floats | None:
-    """(row, estimator): decision values or predicted targets. None if no work can be shared."""
+def decide_together(
+    estimators: Sequence[Any],
+    joint: Joint | None,
+    X: Data,
+    slack: Callable[[Floats], Floats] | None,
+) -> Floats | None:
+    """(row, estimator): decision values or predicted targets. None if no work can be shared.
+    Each row's may be off by its `slack`."""
     if joint and joint.model:
         first = estimators[0]
         intercepts = np.array([estimator._intercept_[0] for estimator in estimators], np.float64)
         queries, sign = first._read_queries(values_of(X)), first._public_sign
-        return first._apply(queries, joint.model, intercepts, lambda values: sign * values)
+        method = slack and partial(joint.model.rough_values, slack=lambda v: slack(sign * v))
+        return first._apply(queries, joint.model, intercepts, lambda v: sign * v, method)
     if not _are_alike(estimators, sharing.LINEAR_MODELS):
         return None
     lines = [np.atleast_2d(estimator._dense_coef()) for estimator in estimators]

@@ -4,6 +4,7 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
+import scipy.sparse as sp
 import sklearn.multiclass
 import sklearn.multioutput
 from sklearn import get_config
@@ -43,7 +44,7 @@ class ManyOutputs(Versioned):
     def _models(self) -> list[Any]:
         return [e for e in self.estimators_ if type(e) in sharing.MODELS]
 
-    def _decide(self, X: Data) -> Floats | None:
+    def _decide(self, X: Data, slack: Any = None) -> Floats | None:
         """(row, model) for the `_models`; None if each had better be asked by itself."""
         check_is_fitted(self)
         if is_dask(X):
@@ -51,7 +52,7 @@ class ManyOutputs(Versioned):
         models = self._models()
         if (joint := outputs.join_kernel_models(models, self._packed)) is not self._packed:
             self._packed = joint
-        return outputs.decide_together(models, joint, X)
+        return outputs.decide_together(models, joint, X, slack)
 
 
 class _OnRows:
@@ -64,6 +65,25 @@ class _OnRows:
         method = getattr(self.estimator, name)
         is_response = name in ("predict", "predict_proba", "decision_function")
         return (lambda X: method(X.values)) if is_response else method
+
+
+def _lead(scores: Floats) -> Floats:
+    """Half the distance between each row's two highest scores."""
+    second, first = np.partition(scores, -2, axis=1)[:, -2:].T
+    return (first - second) / 2
+
+
+def _nearest_to_zero(scores: Floats) -> Floats:
+    return np.abs(scores).min(axis=1)
+
+
+def _binarize(y: Data) -> tuple[LabelBinarizer, Any]:
+    """The fitted binarizer, and y as CSC columns of 0 and 1."""
+    binarizer = LabelBinarizer(sparse_output=True)
+    is_table = type(y) is np.ndarray and y.ndim == 2 and y.shape[1] > 1 and len(y)
+    if is_table and y.dtype.kind in "biu" and y.min() >= 0 and y.max() <= 1:
+        return binarizer.fit(y[:1]), sp.csc_array(y)  # or it would sort all of y several times
+    return binarizer, binarizer.fit_transform(y).tocsc()
 
 
 def _inherits(name: str) -> Any:
@@ -128,8 +148,7 @@ class OneVsRestClassifier(ManyOutputs, sklearn.multiclass.OneVsRestClassifier):
         checks = {"n_jobs": rules.N_JOBS, "verbose": rules.VERBOSE}
         rules.check(type(self).__name__, vars(self), checks)
         params = process_routing(self, "fit", **fit_params).estimator.fit
-        binarizer = LabelBinarizer(sparse_output=True)
-        Y = binarizer.fit_transform(y).tocsc()
+        binarizer, Y = _binarize(y)
 
         def column(index: int) -> Any:
             part, labels = slice(*Y.indptr[index : index + 2]), np.zeros(Y.shape[0], int)
@@ -156,13 +175,14 @@ class OneVsRestClassifier(ManyOutputs, sklearn.multiclass.OneVsRestClassifier):
             warnings.filterwarnings("ignore", "Label .* is present in all")
             return wrapper.fit(X, np.full((count_rows(X), 2), value)).estimators_[0]
 
-    def _scores(self, X: Data) -> Floats | None:
+    def _scores(self, X: Data, for_labels: bool = False) -> Floats | None:
         """(row, class), if all the estimators are fastsmo's classifiers or constants."""
         check_is_fitted(self)
         is_model = np.array([type(e) in sharing.MODELS for e in self.estimators_])
         if not (is_model.any() and is_classifier(self.estimators_[is_model.argmax()])):
             return None
-        if (found := self._decide(X)) is None or is_model.all():
+        slack = _lead if self.label_binarizer_.y_type_ == "multiclass" else _nearest_to_zero
+        if (found := self._decide(X, slack if for_labels else None)) is None or is_model.all():
             return found
         scores = np.empty((len(found), len(is_model)))
         scores[:, is_model] = found
@@ -190,7 +210,7 @@ class OneVsRestClassifier(ManyOutputs, sklearn.multiclass.OneVsRestClassifier):
         -------
         y : {ndarray, sparse matrix} of shape (n_samples,) or (n_samples, n_classes)
         """
-        if (scores := self._scores(X)) is None:
+        if (scores := self._scores(X, for_labels=True)) is None:
             return self._ask_each("predict", X)
         if self.label_binarizer_.y_type_ == "multiclass":
             return self.classes_[scores.argmax(axis=1)]

@@ -55,6 +55,7 @@ class Ascent:
     def begin(self, start: DualState | None) -> None:
         problem, single = self.problem, self.suits_float32(start)
         if start is not None:
+            ratio = math.inf
             if start.scores is not None and start.scores.single == single:
                 ratio = self.growth(start)
                 alpha = problem.nearest_feasible(start.coef * (ratio * (1 + 1e-15)))
@@ -63,7 +64,8 @@ class Ascent:
                 self.point.start_at(problem.nearest_feasible(start.coef), single)
             # Where the problem's own start has no coefficients, its objective is known.
             cold = float(np.einsum("i,i", problem.target, problem.start))
-            if problem.by_row(problem.start).any() or self.objective() >= cold:
+            is_near = 1 < ratio <= tuning.WARM_RATIO  # it overshoots, but on the right rows
+            if is_near or problem.by_row(problem.start).any() or self.objective() >= cold:
                 self.methods.add("warm")
                 return self.take_stock()
         self.move_to(problem.start.copy(), single)
