@@ -84,6 +84,17 @@ USUAL_PASSES = 60
 MOST_PASSES = 300
 # Weights of Crammer and Singer's problem, up to which a Newton step costs only a few passes.
 NARROW_JOINT_PROBLEM = 1000
+# Steps of Newton's method, if the interior-point method can take over. The benchmarks' cases take
+# under 30, and lognormal or Cauchy features under 150.
+MOST_NEWTON_STEPS = 200
+# Steps of the interior-point method, which took at most 90 on codes of 2e9 and weights of 1e30.
+MOST_INTERIOR_STEPS = 150
+# cost * |x|^2 of a row, past which coordinate descent never finished in those trials.
+STIFF_ROW = 1e12
+# Columns, up to which the L1 solver updates whole Hessians; by CPU time on 2000 to 50,000 rows.
+L1_ALL_COLUMNS = 200
+# Columns in its first working set, which then doubles; times are level from 50 to 200.
+L1_LEAST_SET = 100
 
 
 # ---- Stochastic subgradients ----

@@ -246,7 +246,7 @@ class LinearSVR(Regressor, OptimalLinear, sklearn.svm.LinearSVR):
 
     def _tasks(self, data: TrainingSet, size: int) -> list[Task]:
         loss = Loss(False, self.loss.startswith("squared"), float(self.epsilon))
-        return [Regression(loss, float(self.C))]
+        return [Regression(loss, float(self.C), bool(self.fit_intercept))]
 
     def _last_weights(self, data: TrainingSet) -> Floats | None:
         W = self._weights(self._bias)

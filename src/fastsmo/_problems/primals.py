@@ -7,7 +7,7 @@ import numpy as np
 from fastsmo._solvers.linear.problem import JointProblem, Loss, Problems, typical_size
 from fastsmo._types import Floats, Ints
 
-CAP = 10  # the most that one row's loss counts for in a relative gap, in typical rows' losses
+CAP = 30  # typical rows' losses: a row with more is an outlier, and excuses no part of a gap
 
 
 def usual_cost(cost: Floats) -> float:
@@ -44,12 +44,17 @@ class OneVsRest(NamedTuple):
 class Regression(NamedTuple):
     loss: Loss
     C: float
+    has_intercept: bool = False
 
     def problems(self, y: Floats, weights: Floats) -> Problems:
         cost, cap = self.C * weights, np.inf  # a squared loss's optimum does follow its outliers
         if not self.loss.squared:
-            losses = np.where(cost > 0, np.abs(y) - self.loss.epsilon, 0)
-            cap = CAP * usual_cost(cost) * typical_size(losses, 0.25)
+            used = y[cost > 0]
+            size = typical_size(np.abs(used), 0.25)
+            if self.has_intercept and size:
+                center = np.partition(used, len(used) // 2)[len(used) // 2]
+                size = min(size, typical_size(np.abs(used - center), 0.25) or size)
+            cap = CAP * usual_cost(cost) * size
         return Problems(self.loss, y[None], cost[None], np.array([cap]))
 
 

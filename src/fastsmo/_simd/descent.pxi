@@ -30,7 +30,7 @@ cdef inline double coordinate_step(Descent* state, int64_t i, int64_t p,
     cdef double excess = larger(
         residual * target if loss.one_sided else fabs(residual) - loss.epsilon, 0)
     cdef double paid = cost * excess * (excess if loss.squared else 1)
-    state.total_loss[p] += smaller(paid, state.cap[p])
+    state.total_loss[p] += counted(paid, state.cap[p])
     if violation <= 0:
         state.active[i] &= ~((violation < -state.shrink_at[p]) << p)
         return 0

@@ -100,6 +100,10 @@ cdef struct Loss:                # of the residual r = target - score
     bint squared
     double epsilon
 
+cdef inline double counted(double loss, double cap) noexcept nogil:
+    """What a row's loss adds to the objective that gaps are measured against."""
+    return loss if loss <= cap else 1e-6 * cap
+
 cdef struct Smoothed:            # one problem's rows, for Newton's method
     Loss loss
     double width                 # of the quadratic band that replaces the kink

@@ -6,11 +6,12 @@ import numpy as np
 
 
 def find_steps(slopes, const double[::1] linear, const double[::1] quadratic,
-               const double[::1] descent):
+               const double[::1] descent, double longest=INFINITY):
     """Minimise `linear * t + quadratic * t^2 / 2 + loss(t)`, whose slope at 0 is `-descent`.
 
     `slopes(t)` gives each loss's first and second derivatives. Newton steps on the slope are
-    kept inside a bracket, with secant steps and halving to fall back on.
+    kept inside a bracket, with secant steps and halving to fall back on. No step exceeds
+    `longest`, which is at least 1.
     """
     cdef int64_t p, attempt, k = linear.shape[0]
     state = np.zeros((6, k))
@@ -27,7 +28,7 @@ def find_steps(slopes, const double[::1] linear, const double[::1] quadratic,
         found, all_done = slopes(steps), True
         for p in range(k):
             slope = linear[p] + t[p] * quadratic[p] + found[0, p]
-            if done[p] or fabs(slope) <= 0.1 * descent[p]:
+            if done[p] or fabs(slope) <= 0.1 * descent[p] or (slope < 0 and t[p] >= longest):
                 done[p] = True
                 continue
             all_done = False
@@ -37,7 +38,7 @@ def find_steps(slopes, const double[::1] linear, const double[::1] quadratic,
                 high[p], high_slope[p] = t[p], slope
             guess = t[p] - slope / (quadratic[p] + found[1, p])
             if high[p] == INFINITY:
-                guess = min(guess, 10 * t[p])
+                guess = min(guess, 10 * t[p], longest)
             elif not low[p] < guess < high[p]:
                 guess = low[p] + (high[p] - low[p]) * (
                     0.5 if attempt % 2 else low_slope[p] / (low_slope[p] - high_slope[p]))

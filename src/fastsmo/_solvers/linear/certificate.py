@@ -11,8 +11,8 @@ alpha. Scores and v are summed afresh, and each term is taken at its worst over 
 errors, bounded as if none cancelled (Higham, Accuracy and Stability of Numerical Algorithms,
 section 3.1). Where those errors alone leave the answer open, the sums are redone in double-double.
 
-The gap is reported over the objective, in which no row's loss counts for more than the problem's
-`cap`. That only makes the test stricter, and keeps one vast loss from excusing all other rows.
+The gap is reported over the objective, in which a row's loss beyond the problem's `cap` counts for
+next to nothing. That only makes the test stricter, and keeps outliers from excusing all other rows.
 """
 
 from collections.abc import Callable
@@ -25,7 +25,7 @@ from fastsmo._data.compensated import precise_combine, precise_dots
 from fastsmo._data.matrix import Matrix
 from fastsmo._parallel.team import Team
 from fastsmo._solvers.linear.gaps import row_terms
-from fastsmo._solvers.linear.problem import JointProblem, Problems
+from fastsmo._solvers.linear.problem import JointProblem, Problems, counted
 from fastsmo._types import Floats
 
 EPSILON = 2.0**-52  # twice the unit roundoff, which covers the terms of second order
@@ -100,9 +100,6 @@ def measure(
     V, dual_error = _combine(matrix, alpha, lengths, team, precise)
     if problems.l1:
         shrink = 1 / np.maximum(np.abs(V).max(axis=1) + dual_error, 1.0)
-        # A power of two would scale alpha exactly; any other factor rounds it once more.
-        dual_error += EPSILON * np.abs(alpha) @ lengths * (shrink < 1)
-        shrink = 1 / np.maximum(np.abs(V).max(axis=1) + dual_error, 1.0)
         alpha, V = alpha * shrink[:, None], V * shrink[:, None]
         dual_error *= shrink
     scores, error = _score(matrix, W, team, precise)
@@ -158,5 +155,5 @@ def _measure_joint(
     row_error = np.sum(
         cost * (np.maximum(top + error, 0) - loss) + spent * (error + k * EPSILON * loss)
     )
-    totals = np.minimum(cost * loss, problem.cap).sum(), row_gap, row_error, dual_error
+    totals = counted(cost * loss, problem.cap), row_gap, row_error, dual_error
     return Sums._make([*np.array(totals)[:, None], V.reshape(1, -1)])

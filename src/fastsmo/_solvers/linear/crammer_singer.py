@@ -9,7 +9,7 @@ from fastsmo._parallel.team import Team
 from fastsmo._parallel.threads import one_blas_thread
 from fastsmo._solvers.linear import newton
 from fastsmo._solvers.linear.descent import descend, sparse_if_worthwhile, squared_norms
-from fastsmo._solvers.linear.problem import JointProblem, LinearOptions, Result, Start
+from fastsmo._solvers.linear.problem import JointProblem, LinearOptions, Result, Start, counted
 from fastsmo._solvers.linear.simplex import SimplexDescent, project_rows, simplex_slopes
 from fastsmo._types import Floats, Ints, Mask
 
@@ -76,7 +76,7 @@ class SimplexRows:
         self.beta = self.points.copy()
         project_rows(self.beta)
         top = margins.max(axis=1)
-        loss = np.minimum(self.cost * top, self.cap).sum()
+        loss = counted(self.cost * top, self.cap)
         row_gap = self.cost @ np.einsum("ik,ik->i", self.beta, top[:, None] - margins)
         self.multipliers = alpha = -self.beta
         alpha[self.own] = 0

@@ -9,7 +9,7 @@ from fastsmo import _tuning as tuning
 from fastsmo._data.matrix import Matrix
 from fastsmo._parallel.team import Team
 from fastsmo._parallel.threads import one_blas_thread
-from fastsmo._solvers.linear import crammer_singer, l1, newton
+from fastsmo._solvers.linear import crammer_singer, interior, l1, newton
 from fastsmo._solvers.linear.certificate import certify, meets
 from fastsmo._solvers.linear.descent import by_descent
 from fastsmo._solvers.linear.local_rows import LocalRows
@@ -39,11 +39,11 @@ def solve(
 ) -> Result:
     """Solve each problem, from `start` if that helps. The result's gaps are proven."""
     problems = _within_reach(matrix, problems, team)
-    route = _route(matrix, problems, start, options)
+    route = _route(matrix, problems, start, options, team)
     result = _in_turn(route, matrix, problems, start, options, team)
     if start and not result.converged.all() and not team.halted:
         rest = ~result.converged
-        route = _route(matrix, problems, None, options)
+        route = _route(matrix, problems, None, options, team)
         cold = _in_turn(route, matrix, problems.subset(rest), None, options, team)
         _keep_better(result, rest, cold)
         result.n_iter[rest] = cold.n_iter
@@ -63,22 +63,32 @@ def _within_reach(matrix: Matrix, problems: Batch, team: Team) -> Batch:
     return problems._replace(cap=np.minimum(problems.caps(), most))
 
 
-def _route(matrix: Matrix, problems: Batch, start: Start | None, options: LinearOptions) -> Route:
-    half = options.max_iter // 2  # descent leaves the rest to a method that cannot crawl
+def _route(
+    matrix: Matrix, problems: Batch, start: Start | None, options: LinearOptions, team: Team
+) -> Route:
+    last: Route = [(interior.by_interior_point, np.inf)] * interior.is_affordable(matrix, problems)
+    steps = tuning.MOST_NEWTON_STEPS if last else np.inf
+    stiffness = (matrix.moments(team)[1].max() + matrix.bias**2) * problems.cost.max()
+    is_stiff = bool(last) and stiffness > tuning.STIFF_ROW and not options.dual
+    if is_stiff and matrix.n_rows < matrix.n_columns:
+        return last
+    steps /= 4 if is_stiff else 1
+    passes = min(tuning.MOST_PASSES, options.max_iter // 2)  # the rest is for surer methods
     if isinstance(problems, JointProblem):
         is_narrow = problems.n_classes * (matrix.n_columns + 1) <= tuning.NARROW_JOINT_PROBLEM
-        passes = min(tuning.MOST_PASSES // (3 if is_narrow else 1), half)
-        route = [(crammer_singer.by_descent, passes), (crammer_singer.by_newton, np.inf)]
-        return route[1:] if start and is_narrow else route
+        by_joint_newton = [(crammer_singer.by_newton, steps / 2), *last]
+        if is_stiff or (start and is_narrow):
+            return by_joint_newton
+        return [(crammer_singer.by_descent, passes / (3 if is_narrow else 1)), *by_joint_newton]
     if problems.l1:
-        return [(l1.by_proximal_newton, np.inf)]
+        return [(l1.by_proximal_newton, steps), *last]
     cost = newton_cost(matrix, problems.loss)
-    dual = cost > tuning.USUAL_PASSES if options.dual is None else options.dual
+    dual = cost > tuning.USUAL_PASSES and not is_stiff if options.dual is None else options.dual
     # Descent can resume only from dual variables.
     if not dual or (start and start.alpha is None and cost < tuning.MOST_PASSES):
-        return [(by_newton, np.inf)]
+        return [(by_newton, steps), *last]
     # It gets about as long as Newton's method would take.
-    return [(by_descent, min(max(cost, 10), tuning.MOST_PASSES, half)), (by_newton, np.inf)]
+    return [(by_descent, min(max(cost, 10), passes)), (by_newton, steps), *last]
 
 
 def newton_cost(matrix: Matrix, loss: Loss) -> float:
@@ -122,6 +132,9 @@ def _in_turn(
     start = Start(found.weights[rest], found.alpha[rest], bool((gap[rest] > 0.01).any()))
     limits = options._replace(max_iter=budget)
     more = _in_turn(route[1:], matrix, problems.subset(rest), start, limits, team)
+    # Where neither has proven anything, the surer method's model is the one to keep.
+    if more.methods[-1] == "interior point" and more.n_iter.max() < budget:
+        result.gap[result.gap > 1] = np.inf
     _keep_better(result, rest, more)
     result.n_iter[rest] += more.n_iter
     return result._replace(methods=result.methods + more.methods)

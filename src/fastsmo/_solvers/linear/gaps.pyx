@@ -13,7 +13,7 @@ from libc.stdint cimport int64_t
 
 import numpy as np
 
-from fastsmo._simd.table cimport Loss
+from fastsmo._simd.table cimport Loss, counted
 from fastsmo._parallel.team cimport Team
 
 cdef double EPSILON = 2.0 ** -52
@@ -59,7 +59,7 @@ def row_terms(problems, const double[:, :] alpha, const double[:, :] scores,
                 if loss.squared:
                     center = 0.5 * a / cost
                 excess = fabs(residual - min(max(residual, low), high))
-                paid += min(cost * excess * (excess if loss.squared else 1), caps[p])
+                paid += counted(cost * excess * (excess if loss.squared else 1), caps[p])
                 gap += term(loss, residual, low, high, cost, a, center)
                 # A term is convex in the residual, so it is largest at one end of its range.
                 worst += max(term(loss, residual - error, low, high, cost, a, center),

@@ -1,142 +1,154 @@
-"""The L1 penalty with the squared hinge, by proximal Newton steps on a working set of columns."""
+"""The L1 penalty with the squared hinge, by proximal Newton steps (Yuan, Ho and Lin, 2012).
+
+With alpha_i = 2 cost_i e_i for the signed shortfall e_i, the loss has the gradient -v = -X^T alpha
+and the Hessian H = 2 sum cost_i x_i x_i^T over the rows with e_i != 0. A step d minimises
+
+    -v . d + d . H d / 2 + |w + d|_1
+
+over a working set of columns. Scaled by theta = 1 / max(1, |v|_inf), alpha is feasible, with
+
+    gap = |w|_1 - theta v . w + (1 - theta)^2 loss
+
+The problems share the passes over the rows.
+"""
+
+from functools import partial
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
+from fastsmo import _tuning as tuning
 from fastsmo._data.matrix import Matrix
 from fastsmo._parallel.schedule import map_tasks
 from fastsmo._parallel.team import Team
 from fastsmo._parallel.threads import one_blas_thread
-from fastsmo._solvers.cholesky import factorize
-from fastsmo._solvers.linear.lasso import sweep_factor, sweep_hessian
+from fastsmo._solvers.line_search import find_steps
+from fastsmo._solvers.linear.lasso import solve_lasso, survey, sweep_factor
 from fastsmo._solvers.linear.local_rows import LocalRows
 from fastsmo._solvers.linear.problem import LinearOptions, Problems, Result, Start
 from fastsmo._types import Floats, Ints
 
-LARGEST_SET = 3000  # columns in one Hessian
-ONLY, HALF = np.zeros(1, np.int64), np.full(1, 0.5)  # the one live problem, and its width
+FORCING = 0.03  # each step's model is solved to this share of the violation that it starts with
 
 
 def by_proximal_newton(
     matrix: Matrix, problems: Problems, start: Start | None, options: LinearOptions, team: Team
 ) -> Result:
-    k = len(problems.target)
+    k, tol = len(problems.target), options.tol
     W = np.zeros((k, matrix.n_columns + 1)) if start is None else start.weights.copy()
-
-    def solve_one(p: int, own: Team) -> tuple[float, int, bool, Floats]:
-        rows = LocalRows(matrix, problems.subset(ONLY + p)._replace(cap=None), own)
-        own.follow("weights", lambda: (problems.places()[ONLY + p], W[ONLY + p]))
-        return *_minimize(rows, W[p], options), rows.state.multiplier[0] * problems.cost[p]
-
+    result = Result(W, np.full(k, np.inf), np.zeros(k, np.int64), np.zeros(k, bool))
+    rows, live, W = LocalRows(matrix, problems, team), np.arange(k), W.copy()
+    model = (_WorkingSets if W.shape[1] > tuning.L1_ALL_COLUMNS else _AllColumns)(rows)
+    team.follow("weights", lambda: (problems.places(), result.weights))
+    steps, moved = None, np.ones(k, bool)
     with one_blas_thread():
-        ends = map_tasks(team, solve_one, range(k), [50.0 * matrix.n_values] * k)
-    return Result._make([W, *map(np.array, zip(*ends, strict=True)), ("proximal newton",)])
+        for n_iter in range(options.max_iter + 1):
+            widths = np.full(len(live), problems.loss.width)
+            loss, _, V = rows.move(live, W, widths, steps if tol > 1e-7 else None)
+            penalty, gap, violation, entering = survey(W, V, loss)
+            result.weights[live], result.gap[live], result.n_iter[live] = W, gap, n_iter
+            if n_iter:
+                team.end_round(gap.max())
+            # A weight that wants to leave 0 gets its chance. And a tight gap still leaves the
+            # weights off by its square root, where one more step is exact.
+            result.converged[live] = met = gap <= tol / (1 + tol)
+            met &= (entering <= 1e-12) | (n_iter > 0)
+            going = moved & ~(met & (violation < (np.inf if tol >= 1e-8 else 100 * tol)))
+            if not going.any() or n_iter == options.max_iter or team.halted:
+                break
+            if not going.all():
+                live, W, V, widths = live[going], W[going], V[going], widths[going]
+                penalty, violation = penalty[going], violation[going]
+
+            goals = FORCING * np.minimum(violation, 10.0)
+            new = model.minimize(live, W, V, goals, n_iter)
+            D = new - W
+            growth = (np.abs(new) - np.abs(W)).sum(axis=1)  # the penalty is convex along D
+            descent = np.vecdot(V, D) - growth
+            steps = find_steps(rows.line(live, W, D, widths), growth, 0 * growth, descent, 1.0)
+            moved = steps * descent > 1e-30 * (penalty + 1e-300)
+            W = np.where(steps[:, None] == 1, new, W + steps[:, None] * D)
+    alpha = rows.state.multiplier * problems.cost
+    return result._replace(alpha=alpha, methods=("proximal newton",))
 
 
-def _minimize(rows: LocalRows, w: Floats, options: LinearOptions) -> tuple[float, int, bool]:
-    """Improve w in place; return the relative gap, the steps, and whether it converged."""
-    matrix, team, state = rows.matrix, rows.team, rows.state
-    target, cost = rows.problems.target[0], rows.problems.cost[0]
-    rows.place(ONLY, w[None])
-    loss = float(state.advance(ONLY, np.zeros(1), HALF)[0, 0])
-    n_iter, n_crawls, stuck = 0, 0, False
-    while True:
-        alpha = cost * state.multiplier[0]
-        gradient = -matrix.combine(alpha[None], team)[0]
-        objective = float(np.abs(w).sum()) + loss
-        # The dual variables are feasible once no column's gradient exceeds 1.
-        shrink = 1 / max(1.0, float(np.abs(gradient).max()))
-        gap = 1 - shrink * (float(alpha @ target) - shrink * loss) / (objective + 1e-300)
-        if n_iter:
-            team.end_round(gap)
-        met = gap <= max(options.tol / (1 + options.tol), 1e-14) or not objective
-        met &= bool(n_iter) or shrink > 1 - 1e-12  # a weight that wants to leave 0 gets its chance
-        violation = np.where(w == 0, np.abs(gradient) - 1, np.abs(gradient + np.sign(w)))
-        # A tight gap still leaves the weights off by its square root; one more step is exact.
-        exact = options.tol >= 1e-8 or violation.max() < 100 * options.tol
-        if (met and exact) or stuck or n_iter == options.max_iter or team.halted:
-            return max(gap, 0.0) * bool(objective), n_iter, met or (stuck and gap < 1e-7)
-        n_iter += 1
+def _damping(n_iter: int) -> float:
+    """Of the Hessian's diagonal: it keeps rounding from drifting along flat directions."""
+    return max(1e-8 * 0.5 ** max(0, n_iter - 10), 1e-14)
 
-        costs = 2 * rows.band_costs(0)
+
+class _AllColumns:
+    """Few columns: the Hessians are whole, and are updated only for the rows that change side."""
+
+    def __init__(self, rows: LocalRows) -> None:
+        self.rows = rows
+
+    def minimize(self, live: Ints, W: Floats, V: Floats, goals: Floats, n_iter: int) -> Floats:
+        new = W.copy()
+        for p, H in enumerate(self.rows.hessians(live)):
+            solve_lasso(2 * H, _damping(n_iter), -V[p], new[p], goals[p], self.rows.team)
+        return new
+
+
+class _WorkingSets:
+    """Many columns: each step takes those in use, and as many of the worst violators."""
+
+    def __init__(self, rows: LocalRows) -> None:
+        self.rows, self.matrix = rows, rows.matrix
+        self.n_crawls = np.zeros(len(rows.problems.target), np.int64)
+        self.by_column: Any = None  # of a sparse matrix, with the bias as the last line
+        if self.matrix.is_sparse:
+            bias = sp.csr_array(np.full((1, self.matrix.n_rows), self.matrix.bias))
+            self.by_column = sp.vstack([self.matrix.X.T.tocsr(), bias], "csr", np.float64)
+
+    def minimize(self, live: Ints, W: Floats, V: Floats, goals: Floats, n_iter: int) -> Floats:
+        new = W.copy()
+        items = list(zip(live, new, V, goals, strict=True))
+        cycles = [1e3 * self.matrix.n_rows] * len(live)
+        map_tasks(self.rows.team, partial(self._improve, n_iter), items, cycles)
+        return new
+
+    def _improve(self, n_iter: int, item: tuple[int, Floats, Floats, float], team: Team) -> None:
+        p, w, v, goal = item
+        costs, columns = 2 * self.rows.band_costs(p), _working_set(w, v)
+        size, part = len(columns), w[columns]
         # A Hessian pays when it is smaller than the rows it sums, or descent needs its help.
-        size = min(len(w), max(100, 2 * int(np.count_nonzero(w))))
-        n_values = np.count_nonzero(costs != 0) * min(size, matrix.n_values / matrix.n_rows)
-        by_hessian = size <= LARGEST_SET and (
-            size <= 200 or size * size < 2 * n_values or n_crawls > 8
+        per_row = self.matrix.n_values / self.matrix.n_rows if self.matrix.is_sparse else size
+        is_small = size * size < np.count_nonzero(costs) * min(size, per_row) * (
+            0.5 if self.matrix.is_sparse else 8
         )
-        columns = _working_set(w, violation, size)
-        old, goal = w[columns], 0.05 * min(float(violation.max()), 10.0)
-        new = old.copy()
-        if by_hessian:
-            H = matrix.outer(costs[None], team, columns)[0]
-            H = np.triu(H) + np.triu(H, 1).T
-            # Damping keeps rounding from drifting along flat directions; it fades in long fits.
-            H[np.diag_indices_from(H)] *= 1 + max(1e-8 * 0.5 ** max(0, n_iter - 10), 1e-14)
-            H[np.diag_indices_from(H)] += 1e-30
-            _solve_lasso(H, gradient[columns], new, goal, team)
+        if size <= tuning.LARGEST_HESSIAN and (is_small or self.n_crawls[p] > 2):
+            H = self._hessian(costs, columns, team)
+            solve_lasso(H, _damping(n_iter), -v[columns], part, goal, team)
         else:
-            factor, patience = _hessian_factor(matrix, costs, columns), 50 + 5 * n_iter
-            n_crawls += (
-                sweep_factor(factor, gradient[columns], new, goal, patience, team) > 30 * goal
+            left = sweep_factor(
+                self._factor(costs, columns), -v[columns], part, goal, 50 + 5 * n_iter, team
             )
+            self.n_crawls[p] += left > 10 * goal
+        w[columns] = part
 
-        direction = np.zeros(len(w))
-        direction[columns] = new - old
-        matrix.dots(direction[None], team, out=state.change)
-        promised = gradient[columns] @ (new - old) + np.abs(new).sum() - np.abs(old).sum()
-        step, taken = 1.0, 0.0
-        while True:
-            loss = float(state.advance(ONLY, np.array([step - taken]), HALF)[0, 0])
-            w[columns] = new if step == 1 else old + step * (new - old)
-            allowed = objective * (1 + 1e-15) + 0.01 * step * promised
-            if np.abs(w).sum() + loss <= allowed or step < 1e-30:
-                break
-            step, taken = step / 2, step
-        stuck = step < 1e-30 or np.abs(new - old).max() <= 1e-15 * np.abs(old).max()
+    def _hessian(self, costs: Floats, columns: Ints, team: Team) -> Floats:
+        if self.matrix.is_sparse or 4 * len(columns) > self.matrix.n_columns:
+            return self.matrix.outer(costs[None], team, columns)[0]
+        F = self._factor(costs, columns).X
+        return F @ F.T
 
-
-def _working_set(w: Floats, violation: Floats, size: int) -> Ints:
-    """The columns in use, and the worst violators among the others."""
-    need = np.where(w == 0, violation, np.inf)
-    wanted = np.flatnonzero(need > 0)
-    return np.sort(wanted[np.argsort(-need[wanted], kind="stable")[:size]])
-
-
-def _hessian_factor(matrix: Matrix, costs: Floats, columns: Ints) -> Matrix:
-    """F with F @ F.T the Hessian on these columns: one line per column, over the band's rows."""
-    rows = np.flatnonzero(costs)
-    roots, features = np.sqrt(costs[rows]), columns[columns < matrix.n_columns]
-    has_bias = len(features) < len(columns)
-    if not matrix.is_sparse:
-        factor = np.full((len(columns), len(rows)), matrix.bias)
-        factor[: len(features)] = matrix.X[np.ix_(rows, features)].T
-        return Matrix(np.multiply(factor, roots, out=factor))
-    parts = [
-        matrix.X[rows][:, features].T.tocsr(),
-        sp.csr_array(np.full((1, len(rows)), matrix.bias)),
-    ]
-    lines = sp.vstack(parts[: 1 + has_bias], format="csr", dtype=np.float64)
-    lines.data *= roots[lines.indices]
-    return Matrix(lines)
+    def _factor(self, costs: Floats, columns: Ints) -> Matrix:
+        """F, with F @ F.T the Hessian on these columns."""
+        if self.matrix.is_sparse:
+            lines = self.by_column[columns]
+            lines.data *= np.sqrt(costs)[lines.indices]
+            lines.eliminate_zeros()
+            return Matrix(lines)
+        band, features = costs.nonzero()[0], columns[columns < self.matrix.n_columns]
+        F = np.full((len(columns), len(band)), self.matrix.bias)
+        F[: len(features)] = self.matrix.X[np.ix_(band, features)].T
+        return Matrix(np.multiply(F, np.sqrt(costs[band]), out=F))
 
 
-def _solve_lasso(H: Floats, gradient: Floats, w: Floats, goal: float, team: Team) -> None:
-    """Coordinate descent finds the signs; where it crawls, a linear solve finds the sizes."""
-    for _ in range(100):
-        team.check_in()
-        if sweep_hessian(H, gradient, w, goal, 20 + len(w) // 20) <= goal:
-            break
-        for _ in range(10):
-            if not len(used := w.nonzero()[0]):
-                break
-            move = -factorize(H[np.ix_(used, used)], 0.0)(gradient[used] + np.sign(w[used]))
-            crossing = np.maximum(-move / w[used], 1.0)
-            first = int(crossing.argmax())
-            move /= crossing[first]  # stop where the first weight reaches 0
-            if crossing[first] > 1:
-                move[first] = -w[used[first]]
-            w[used] += move
-            gradient += move @ H[used]
-            if crossing[first] == 1:
-                break
+def _working_set(w: Floats, v: Floats) -> Ints:
+    wanted = ((w != 0) | (np.abs(v) > 1)).nonzero()[0]
+    need = np.where(w[wanted] == 0, np.abs(v[wanted]), np.inf)
+    size = max(tuning.L1_LEAST_SET, 2 * np.count_nonzero(need == np.inf))
+    return np.sort(wanted[np.argpartition(-need, size)[:size]]) if len(wanted) > size else wanted

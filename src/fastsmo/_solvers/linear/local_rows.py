@@ -70,7 +70,11 @@ class LocalRows:
             return self.hessian
         if self.hessian is not None and afresh.any():
             self.hessian[afresh] = 0
+        before = 0.0 if self.hessian is None else self.hessian.diagonal(0, 1, 2).copy()
         self.hessian = self.matrix.outer(factors, self.team, onto=self.hessian)
+        # A vast row that has left the band leaves its rounding errors behind.
+        if (1e-8 * before > self.hessian.diagonal(0, 1, 2) + 1e-4).any():
+            self.hessian = self.matrix.outer(self.band_costs(live), self.team)
         return self.hessian
 
     def curvature(self, live: Ints) -> tuple[Floats, Callable[[Floats], Floats]]:

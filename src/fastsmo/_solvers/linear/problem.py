@@ -125,6 +125,11 @@ def joined(results: list[Result]) -> Result:
     )
 
 
+def counted(losses: Floats, cap: float) -> float:
+    """The sum of the losses, as it enters the objective that gaps are measured against."""
+    return float(np.where(losses <= cap, losses, 1e-6 * cap).sum())
+
+
 def typical_size(values: Floats, quantile: float) -> float:
     """A quantile of the positive values, or 0. It may steer a solver, but proves nothing."""
     values = values[values > 0]

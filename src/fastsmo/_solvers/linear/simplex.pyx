@@ -11,7 +11,7 @@ from libc.stdint cimport int64_t, uint8_t, uint64_t
 import numpy as np
 
 from fastsmo._simd.dispatch cimport table_for
-from fastsmo._simd.table cimport GROUP, Table
+from fastsmo._simd.table cimport GROUP, Table, counted
 from fastsmo._parallel.scratch cimport Scratch, round_up
 from fastsmo._parallel.team cimport Team
 from fastsmo._data.matrix cimport Matrix
@@ -179,7 +179,7 @@ cdef class SimplexDescent:
         self.violation = max(self.violation, top - bottom)
         self.gap += cost * (top - mean)
         if auditing:
-            self.loss += min(cost * (top - margins[self.labels[i]]), self.cap)
+            self.loss += counted(cost * (top - margins[self.labels[i]]), self.cap)
         for c in range(count):
             if margins[c] >= bottom - self.shrink_at:
                 margins[staying], self.classes[staying] = margins[c], self.classes[c]
