@@ -57,7 +57,7 @@ def test_moments(matrix):
 
 
 def test_dots(matrix):
-    for k in (1, 3, 11):
+    for k in (1, 3, 11, 37):
         W, where = random(k, matrix.n_columns + 1), random(k, matrix.n_rows)
         want = W @ with_bias(matrix).T
         assert_same(matrix.dots(W, Team()), want)
@@ -65,7 +65,7 @@ def test_dots(matrix):
 
 
 def test_combine(matrix):
-    for k in (1, 3):
+    for k in (1, 3, 11):
         factors, X = random(k, matrix.n_rows), with_bias(matrix)
         assert_same(matrix.combine(factors, Team()), factors @ X)
         assert_same(matrix.combine(factors, Team(), squared=True), factors @ X**2)

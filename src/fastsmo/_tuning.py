@@ -78,8 +78,8 @@ FIRST_BAND = 4  # of the proximal method, in mean gains
 LARGEST_HESSIAN = 2500
 # float64 values in the working arrays of the problems that are solved together: 256 MB.
 LINEAR_BATCH_VALUES = 1 << 25
-# Passes that coordinate descent needs on well-scaled data: the median over the benchmarks' shapes.
-USUAL_PASSES = 60
+# Passes that coordinate descent needs at best; fitted to the benchmarks' shapes and datasets.
+USUAL_PASSES = 5
 # Passes, after which descent is crawling: well-scaled shapes of the benchmarks take under 200.
 MOST_PASSES = 300
 # Weights of Crammer and Singer's problem, up to which a Newton step costs only a few passes.
@@ -95,6 +95,16 @@ STIFF_ROW = 1e12
 L1_ALL_COLUMNS = 200
 # Columns in its first working set, which then doubles; times are level from 50 to 200.
 L1_LEAST_SET = 100
+# The error of a score that float32 descent has kept up, over the size of the targets. It was under
+# a third of this on the benchmarks' shapes.
+FLOAT32_SCORE_ERROR = 1e-6
+# Share of non-zeros under which CSR rows are the quicker to fit; above twice this, dense ones are.
+# Both layouts were timed at 100 to 4000 columns.
+SPARSE_SHARE = 0.25
+# Columns. Shorter dense rows take a few vectors, whatever they hold.
+SHORTEST_COMPRESSED_ROW = 128
+# Rows for each problem, under which a Gram matrix costs less than the sweeps of wide dense rows.
+GRAM_ROWS = 400
 
 
 # ---- Stochastic subgradients ----

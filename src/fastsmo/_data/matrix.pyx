@@ -4,6 +4,7 @@ How a pass is cut into chunks depends on shapes alone, so sums come out the same
 number of threads. Weight vectors have one entry more than X has columns, for the bias.
 """
 cimport cython
+from libc.math cimport ceil
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
@@ -115,6 +116,24 @@ cdef class Matrix:
     def bias(self, double value):
         self.rows.bias = value
 
+    def as_float32(self):
+        """The same matrix with its values rounded; it shares the rest."""
+        if self.rows.single:
+            return self
+        values = (self.arrays[0] if self.is_sparse else self.X).astype(np.float32)
+        cdef Matrix other = self.twin(None, (values, self.arrays))
+        other.rows.values, other.rows.single = address(values), True
+        return other
+
+    cdef Matrix twin(self, X, arrays):
+        """A matrix like this one, for the caller to point at other arrays, which it keeps alive."""
+        cdef Matrix other = Matrix.__new__(Matrix)
+        other.rows, other.X, other.arrays, other.is_sparse = self.rows, X, arrays, self.is_sparse
+        other.n_rows, other.n_columns = self.n_rows, self.n_columns
+        other.n_values, other.longest_row = self.n_values, self.longest_row
+        other.plain_moments = self.plain_moments
+        return other
+
     cdef double row_cycles(self) noexcept nogil:
         return 8 + (2.0 if self.is_sparse else 0.4) * self.n_values / max(self.n_rows, 1)
 
@@ -158,34 +177,62 @@ cdef class Matrix:
         if where is not None:
             where = checked(where.reshape(len(W), self.n_rows), self.n_rows)
             work.factors = <const double*>address(where)
-        elif (len(W) > 2 and self.n_values > 4 * self.n_columns and not separately if self.is_sparse
-              else len(W) > 5 and self.n_columns < 40):
-            return self._group_dots(W, team, out)
+        elif not self.is_sparse and self.suits_tiles(len(W)):
+            return self._interleaved_dots(W, team, out, table_for(False).width)
+        elif self.is_sparse and self.suits_groups(len(W)):
+            return self._interleaved_dots(W, team, out, GROUP)
         work.vectors = <const double*>address(W)
         run(team, self, &work, dots_job)
         return out
 
-    def _group_dots(self, W, Team team, out):
-        """Interleave the weights, so that one cache line serves a group of problems."""
+    cdef bint suits_groups(self, int64_t k) noexcept:
+        """Whether interleaving the weights costs less than the passes that it saves."""
+        return k > 2 and self.n_values > 2 * self.n_columns
+
+    cdef bint suits_tiles(self, int64_t k) noexcept:
+        """By cycles a row: a tile fills whole vectors with problems, and needs no sums of lanes."""
+        cdef double d = self.n_columns, lanes = table_for(False).width // 4
+        cdef double by_tile = d * (0.6 * max(2.0, ceil(k / lanes)) + 2.0 * k / max(self.n_rows, 1))
+        return by_tile + k < k * (d / lanes + 8)
+
+    def _interleaved_dots(self, W, Team team, out, int64_t width):
+        """One cache line of weights, or a few, then serves `width` problems."""
         cdef Scratch scratch = Scratch()
-        cdef int64_t p, j, first, length = W.shape[1]
-        cdef double* lines = <double*>scratch.take(8 * GROUP * (self.n_columns + 1), True)
+        cdef int64_t p, first, k = len(W), length = W.shape[1], size = self.n_columns + 1
+        cdef int64_t n_panels = min(round_up(k, width) // width, 1 + (1 << 20) // (width * size))
+        cdef double* lines = <double*>scratch.take(8 * n_panels * width * size, True)
         cdef const double* weights = <const double*>address(W)
         cdef Pass work
-        for first in range(0, len(W), GROUP):
-            work = plan(self, min(GROUP, len(W) - first), 1 << 30)
-            for j in range(length):
-                for p in range(work.n_problems):
-                    lines[j * GROUP + p] = weights[(first + p) * length + j]
-            work.vectors = lines
+        for first in range(0, k, n_panels * width):
+            work = plan(self, min(n_panels * width, k - first), 1 << 30)
+            for p in range(0, work.n_problems, width):
+                interleave(weights + (first + p) * length, min(width, work.n_problems - p), length,
+                           width, lines + p * size)
+            work.vectors, work.share = lines, width
             work.out = <double*>address(out) + first * self.n_rows
-            run(team, self, &work, group_dots_job)
+            run(team, self, &work, interleaved_dots_job)
+        return out
+
+    def _interleaved_combine(self, factors, Team team):
+        cdef int64_t k = len(factors), size = self.n_columns + 1
+        cdef Pass work = plan(self, k, min(32, self.n_values // (32 * size)))
+        parts = np.zeros((work.n_segments, round_up(k, GROUP) // GROUP, size, GROUP))
+        work.factors, work.out = <const double*>address(factors), <double*>address(parts)
+        work.share = GROUP
+        run(team, self, &work, interleaved_combine_job)
+        total = parts[0] if work.n_segments == 1 else parts.sum(axis=0)
+        out = np.empty((k, size))
+        for first in range(0, k, GROUP):
+            out[first:first + GROUP] = total[first // GROUP].T[:k - first]
         return out
 
     def combine(self, factors, Team team not None, bint squared=False):
         """factors @ X as (problem, column), skipping zero factors; or factors @ X ** 2."""
         factors = checked(factors, self.n_rows)
         cdef int64_t k = len(factors), length = self.n_columns + 1
+        if self.is_sparse and not squared and self.suits_groups(k) and (
+                np.count_nonzero(factors[0] != 0) * min(k, GROUP) > 2 * self.n_rows):
+            return self._interleaved_combine(factors, team)
         cdef int64_t stride = round_up(length + GROUP, GROUP)
         cdef Pass work = plan(self, k, min(32, self.n_values // (32 * stride)))
         if work.n_segments < 8:
@@ -319,17 +366,43 @@ cdef void dots_job(void* context, int64_t chunk, int64_t seat) noexcept nogil:
         begin = end
 
 
-cdef void group_dots_job(void* context, int64_t chunk, int64_t seat) noexcept nogil:
+cdef void interleave(const double* weights, int64_t count, int64_t length, int64_t width,
+                     double* lines) noexcept nogil:
+    cdef int64_t p, j, first
+    for first in range(0, length, 128):
+        for p in range(count):
+            for j in range(first, min(first + 128, length)):
+                lines[j * width + p] = weights[p * length + j]
+
+
+cdef void interleaved_dots_job(void* context, int64_t chunk, int64_t seat) noexcept nogil:
     cdef const Pass* work = <const Pass*>context
     cdef double scores[MAX_ROWS * GROUP]
-    cdef int64_t begin = chunk * work.segment, end, p, i
-    while begin < segment_end(work, chunk):
-        end = min(begin + work.block, segment_end(work, chunk))
-        table_for(False).group_dots(work.rows, begin, end, work.vectors, scores)
-        for p in range(work.n_problems):
-            for i in range(begin, end):
-                work.out[p * work.rows.n_rows + i] = scores[(i - begin) * GROUP + p]
-        begin = end
+    cdef int64_t n_panels = round_up(work.n_problems, work.share) // work.share
+    cdef int64_t segment = chunk // n_panels, first = chunk % n_panels * work.share
+    cdef int64_t count = min(work.share, work.n_problems - first), n = work.rows.n_rows
+    cdef int64_t begin = segment * work.segment, end = segment_end(work, segment), stop, p, i
+    cdef const double* panel = work.vectors + first * (work.rows.n_columns + 1)
+    if work.rows.columns == NULL:
+        table_for(False).tile_dots(work.rows, begin, end, panel, count, work.out + first * n, n)
+        return
+    while begin < end:
+        stop = min(begin + work.block, end)
+        table_for(False).group_dots(work.rows, begin, stop, panel, scores)
+        for p in range(count):
+            for i in range(begin, stop):
+                work.out[(first + p) * n + i] = scores[(i - begin) * GROUP + p]
+        begin = stop
+
+
+cdef void interleaved_combine_job(void* context, int64_t chunk, int64_t seat) noexcept nogil:
+    cdef const Pass* work = <const Pass*>context
+    cdef int64_t n_groups = round_up(work.n_problems, GROUP) // GROUP
+    cdef int64_t segment = chunk // n_groups, first = chunk % n_groups * GROUP
+    table_for(False).group_adds(
+        work.rows, segment * work.segment, segment_end(work, segment),
+        work.factors + first * work.rows.n_rows, min(<int64_t>GROUP, work.n_problems - first),
+        work.out + chunk * GROUP * (work.rows.n_columns + 1))
 
 
 cdef void combine_job(void* context, int64_t chunk, int64_t seat) noexcept nogil:

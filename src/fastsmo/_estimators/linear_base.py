@@ -11,7 +11,6 @@ from fastsmo._estimators.inputs import as_public_csr, checked_structure, read_ma
 from fastsmo._estimators.row_view import values_of
 from fastsmo._estimators.scoring import Classifier
 from fastsmo._models import ties
-from fastsmo._parallel.threads import one_blas_thread
 from fastsmo._types import Data, Floats
 
 
@@ -37,13 +36,8 @@ class LinearEstimator(Estimator):
             raise ValueError(
                 f"coef_ has shape {coef.shape}, but X has {matrix.n_columns} features."
             )
-        if not matrix.is_sparse and len(coef) > 5 and matrix.n_columns < 40 < matrix.n_rows / 25:
-            # Many outputs of short rows are bound by arithmetic, where BLAS is the quicker.
-            with one_blas_thread(), np.errstate(all="ignore"):
-                scores = np.asarray(coef, np.float64) @ matrix.X.T
-        else:
-            with self._team(matrix.n_rows > 64) as team:
-                scores = matrix.dots(coef, team)
+        with self._team(matrix.n_rows > 64) as team:
+            scores = matrix.dots(coef, team)
         require_finite(self, matrix, scores[0])
         scores += np.reshape(self.intercept_, (-1, 1))
         return finish(scores)

@@ -5,6 +5,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
+from fastsmo._data.layout import RowSpan, lay_out
 from fastsmo._estimators import inputs
 from fastsmo._parallel.team import Team
 from fastsmo._problems.primals import OneVsRest, Regression, joint_problem
@@ -61,9 +62,11 @@ class LocalSet:
         labelled: bool,
         team: Team,
     ) -> None:
-        self.matrix = inputs.read_training_matrix(estimator, X, team)
-        self.matrix.bias = bias
-        self.n_rows, self.n_columns = self.matrix.n_rows, self.matrix.n_columns
+        matrix = inputs.read_training_matrix(estimator, X, team)
+        matrix.bias = bias
+        self.n_rows, self.n_columns = matrix.n_rows, matrix.n_columns
+        self.matrix, self.columns = lay_out(matrix, team)
+        self.span = RowSpan(self.matrix)
         self.feature_names = getattr(estimator, "feature_names_in_", None)
         self.weights = inputs.read_weights(sample_weight, self.n_rows)
         self._read_y(estimator, y, labelled)
@@ -86,7 +89,7 @@ class LocalSet:
 
     def original_columns(self) -> Ints:
         """Where each of the matrix's columns was in X."""
-        return np.arange(self.n_columns)
+        return np.arange(self.n_columns) if self.columns is None else self.columns
 
     def problems(self, task: Task, penalty: str) -> Problems:
         return task.problems(self.y, self.weights)._replace(l1=penalty == "l1")
@@ -109,4 +112,20 @@ class LocalSet:
         options: LinearOptions,
         team: Team,
     ) -> Result:
-        return driver.solve(self.matrix, problems, start, options, team)
+        """Weights come and go with a value for every column of X."""
+        if start and self.columns is not None:
+            used = np.append(self.columns, self.n_columns)
+            W = start.weights.reshape(-1, self.n_columns + 1).take(used, axis=1)
+            start = Start(W.reshape(len(start.weights), -1), start.alpha)
+        result = driver.solve(self.matrix, problems, start, options, team, self.span)
+        return result._replace(weights=self.on_all_columns(result.weights))
+
+    def on_all_columns(self, W: Floats) -> Floats:
+        """Weights for the matrix as weights for X."""
+        if self.columns is None:
+            return W
+        used = np.append(self.columns, self.n_columns)
+        full = np.zeros((W.size // len(used), self.n_columns + 1))
+        for wide, line in zip(full, W.reshape(-1, len(used)), strict=True):
+            wide[used] = line
+        return full.reshape(len(W), -1)

@@ -18,7 +18,7 @@ from fastsmo._estimators.linear_base import LinearEstimator
 from fastsmo._estimators.linear_data import LocalSet, Task, TrainingSet, read_training_set
 from fastsmo._parallel.schedule import in_order
 from fastsmo._parallel.team import Team
-from fastsmo._solvers.linear.driver import problems_per_batch
+from fastsmo._solvers.linear.driver import problems_per_batch, weights_so_far
 from fastsmo._solvers.linear.problem import LinearOptions, Result, Start, joined, stacked
 from fastsmo._types import Data, Floats
 from fastsmo._warn import warn
@@ -83,11 +83,12 @@ class OptimalLinear(LinearEstimator):
         seen: dict[int, Floats] = {}  # each line's latest weights, if a watcher asks for them
 
         def so_far(first: int) -> Result | None:
-            if (latest := team.so_far("weights")) is None:
+            if (latest := weights_so_far(team)) is None:
                 return None
-            seen.update(zip(np.add(latest[0], first).tolist(), latest[1].copy(), strict=True))
+            seen.update(zip(np.add(latest[0], first).tolist(), latest[1], strict=True))
             k, zeros = len(self._tasks(data, 1)) or 1, np.zeros(latest[1].shape[1])
             W = np.array([seen.get(line, zeros) for line in range(k)])
+            W = data.on_all_columns(W) if isinstance(data, LocalSet) else W
             return Result(W, np.full(k, np.inf), np.zeros(k, np.int64), np.ones(k, bool))
 
         team.follow("state", partial(so_far, 0))

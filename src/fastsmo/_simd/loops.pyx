@@ -27,5 +27,6 @@ cdef Table table = Table(
     exact_value=exact_value, pack_norms=pack_norms,
     pair_steps=pair_steps, bucket_maxima=bucket_maxima, mark_above=mark_above,
     advance=advance, slope=slope, shuffle=shuffle, sweep=sweep, stream=stream,
+    extrapolate=extrapolate, tile_dots=tile_dots, group_adds=group_adds,
 )
 capsule = PyCapsule_New(&table, NULL, NULL)

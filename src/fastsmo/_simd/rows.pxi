@@ -3,6 +3,7 @@
 
 cdef enum:
     FLAT = 6144                  # products held at a time
+    ROW_PART = 512               # values of a row that are widened at a time
 
 cdef struct Row:
     const void* values
@@ -247,3 +248,57 @@ cdef void add_rows(const Rows* matrix, const int64_t* ids, int64_t count, const 
         else:
             row_add(row, factor, w)
     w[rows.n_columns] += total * rows.bias * (rows.bias if squared else 1)
+
+
+cdef void group_adds(const Rows* rows, int64_t begin, int64_t end, const double* factors,
+                     int64_t n_problems, double* w) noexcept nogil:
+    """The same for a range of rows and interleaved weights; `factors` is (problem, row)."""
+    cdef double own[GROUP]
+    cdef int64_t i, p
+    cdef bint is_used
+    memset(own, 0, sizeof(own))
+    for i in range(begin, end):
+        is_used = False
+        for p in range(n_problems):
+            own[p] = factors[p * rows.n_rows + i]
+            is_used |= own[p] != 0
+        if is_used:
+            group_add(row_of(rows, i), own, w)
+            for p in range(GROUP):
+                w[GROUP * rows.n_columns + p] += rows.bias * own[p]
+
+
+cdef void tile_dots(const Rows* rows, int64_t begin, int64_t end, const double* panel,
+                    int64_t count, double* out, int64_t stride) noexcept nogil:
+    """Dense rows against `count` weight vectors, interleaved in lines of WIDTH. `out` has a line
+    of `stride` for each. Only the float64 build's is used."""
+    cdef double widened[TILE_ROWS][ROW_PART]
+    cdef const real* left[TILE_ROWS]
+    cdef vec tile[4 * TILE_ROWS]
+    cdef const real* lines
+    cdef int64_t i, part, first, depth, k, p, d = rows.n_columns
+    cdef Row row
+    cdef int r
+    while begin < end:
+        for k in range(4 * TILE_ROWS):
+            tile[k] = splat(<real>rows.bias) * (<const vec*>(panel + d * WIDTH))[k % 4]
+        for part in range((d + ROW_PART - 1) // ROW_PART):
+            first = part * ROW_PART
+            depth, lines = min(<int64_t>ROW_PART, d - first), <const real*>panel + first * WIDTH
+            for r in range(TILE_ROWS):
+                row = row_of(rows, min(begin + r, end - 1))
+                left[r] = <const real*>row.values + row.begin + first
+                if row.single:
+                    for k in range(depth):
+                        widened[r][k] = (<const float*>row.values)[row.begin + first + k]
+                    left[r] = <const real*>widened[r]
+            if count <= 2 * LANES:
+                multiply_tile(left, 1, lines, WIDTH, depth, 2, True, tile)
+            elif count <= 3 * LANES:
+                multiply_tile(left, 1, lines, WIDTH, depth, 3, True, tile)
+            else:
+                multiply_tile(left, 1, lines, WIDTH, depth, 4, True, tile)
+        for p in range(count):
+            for i in range(min(<int64_t>TILE_ROWS, end - begin)):
+                out[p * stride + begin + i] = (<real*>tile)[i * WIDTH + p]
+        begin += TILE_ROWS

@@ -56,10 +56,9 @@ cdef inline vec in_band(Shape shape, vec u) noexcept nogil:
     return where_positive(vmin(magnitude(u), shape.limit - magnitude(u)), splat(1))
 
 
-cdef inline vec counted_lanes(vec loss, real cap) noexcept nogil:
-    cdef vec beyond = loss - splat(cap)
-    return loss - where_positive(beyond, loss) + where_positive(
-        beyond, splat(<real>counted(INFINITY, cap)))
+cdef inline vec counted_lanes(vec loss, vec cap) noexcept nogil:
+    cdef vec outlier = splat(<real>counted(INFINITY, 1)) * cap
+    return loss - where_positive(loss - cap, loss) + where_positive(loss - cap, outlier)
 
 
 cdef void advance(const Smoothed* problem, int64_t k, int64_t end, double step,
@@ -95,7 +94,7 @@ cdef void advance(const Smoothed* problem, int64_t k, int64_t end, double step,
             loss, gap = excess * excess, (excess - splat(0.5) * u) * (excess - splat(0.5) * u)
         else:
             loss, gap = magnitude(excess), magnitude(excess) - u * excess
-        totals[0] = totals[0] + counted_lanes(cost * loss, <real>rows.cap)
+        totals[0] = totals[0] + counted_lanes(cost * loss, splat(<real>rows.cap))
         totals[1] = totals[1] + cost * (gap + (shape.epsilon * magnitude(u) - u * free))
         totals[2] = totals[2] + crossing * crossing
         totals[3] = totals[3] + band

@@ -1,6 +1,6 @@
 # The contract between the solvers and the loops. A `void*` marked "real" holds float32 or
 # float64, whichever the table in use was compiled for. Nothing here checks its arguments.
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
 
 
 cdef struct Rows:                # a dense C-ordered or canonical CSR matrix, read in place
@@ -115,25 +115,35 @@ cdef struct Smoothed:            # one problem's rows, for Newton's method
     double* multiplier                 # the dual variable over the cost
     const double* change         # of the score along the search direction
 
-cdef struct Descent:             # up to GROUP boxed duals over the same rows
+cdef enum:
+    MOST_LANES = 16              # problems in one sweep of descent
+
+cdef enum:                       # what a sweep finds, over the rows that it visits:
+    GAP, LOSS                    # their terms of the duality gap and of the objective,
+    GAIN, MOVED                  # the rise in the dual objective and in the sum of alpha,
+    RESPONSE, VISITS             # how fast that sum falls as the intercept rises, their number,
+    VIOLATION                    # and the largest projected gradient
+    N_SUMS
+
+cdef struct Lane:                # one problem in a sweep
+    double intercept
+    double step                  # of the intercept, for each unit of alpha
+    double shrink_at             # drop a variable that is held at a bound harder than this
+    double cap
+    bint has_momentum            # if so, its previous alphas and weights are kept
+    double sums[N_SUMS]
+
+cdef struct Descent:             # boxed duals over the same rows
     Loss loss
-    int64_t n_problems
-    bint interleaved             # weights are (column, GROUP), not (problem, column)
-    const double* target         # (row, problem), like cost and alpha
-    const double* cost
-    double* alpha
-    double* weights
-    const double* squared_norms
-    uint8_t* active               # per row, a bit for each problem that has not shrunk it
-    int64_t* order               # the rows with any bit set
-    int64_t n_active
-    uint64_t random
-    bint auditing                # only measure, and wake the rows that deserve it
-    double shrink_at[8]           # shrink a bounded variable pushed outward harder than this
-    double cap[8]
-    double violation[8]          # out: the largest projected gradient,
-    double gap[8]                # the duality gap summed as the rows went by,
-    double total_loss[8]         # and the loss
+    int64_t n_problems           # k
+    bint interleaved             # weights are (column, stride), not (problem, stride)
+    int64_t stride               # whole vectors; 1, 2 or 4 of them if interleaved
+    void* weights                # real, without the intercepts
+    void* previous               # real: as they were when last extrapolated; NULL for zeros
+    void* records                # real, a row: k targets, costs, alphas, previous alphas; |x|^2
+    uint16_t* active             # per row, a bit for each problem that has not shrunk it
+    int busy                     # a bit for each problem that takes part
+    Lane lanes[MOST_LANES]
 
 cdef struct Stream:              # stochastic subgradient steps for up to GROUP problems
     int64_t n_problems
@@ -167,6 +177,10 @@ cdef struct Table:
     double (*dot_one)(const Rows*, int64_t, const double*) noexcept nogil
     void (*add_one)(const Rows*, int64_t, double, double*) noexcept nogil
     void (*group_dots)(const Rows*, int64_t, int64_t, const double*, double*) noexcept nogil
+    void (*tile_dots)(const Rows*, int64_t, int64_t, const double*, int64_t, double*,
+                      int64_t) noexcept nogil
+    void (*group_adds)(const Rows*, int64_t, int64_t, const double*, int64_t,
+                       double*) noexcept nogil
     void (*add_rows)(const Rows*, const int64_t*, int64_t, const double*,
                      bint, double*) noexcept nogil
     void (*add_outer)(const Rows*, const int64_t*, int64_t, const double*, const int32_t*,
@@ -194,5 +208,7 @@ cdef struct Table:
                     double*, double*, double*) noexcept nogil
     void (*slope)(const Smoothed*, int64_t, int64_t, double, double*, double*) noexcept nogil
     void (*shuffle)(int64_t*, int64_t, uint64_t*) noexcept nogil
-    int64_t (*sweep)(const Rows*, Descent*, int64_t, int64_t, int64_t) noexcept nogil
+    void (*sweep)(const Rows*, Descent*, const int64_t*, int64_t, int64_t) noexcept nogil
+    void (*extrapolate)(const Rows*, Descent*, const int64_t*, int64_t, int, const double*,
+                        double*) noexcept nogil
     void (*stream)(const Rows*, Stream*, const int64_t*, int64_t) noexcept nogil

@@ -107,3 +107,20 @@ PRIMITIVE double lane_sum(dvec x) { return x[0] + x[1]; }
 PRIMITIVE dvec first_doubles(const double *x, int n) { dvec v = {0}; EACH(DOUBLE_LANES) v[i] = i < n ? x[i] : 0; return v; }
 PRIMITIVE dvec first_floats(const float *x, int n) { dvec v = {0}; EACH(DOUBLE_LANES) v[i] = i < n ? x[i] : 0; return v; }
 #endif
+
+/* Lanes as bits, the first lane lowest: keep the chosen lanes and zero the others, or ask which
+   lanes are positive. */
+PRIMITIVE vec chosen_lanes(int bits, vec x) {
+    wordvec own;
+    EACH(LANES) own[i] = 1 << i;
+    return (vec)((wordvec)x & (wordvec)((own & bits) == own));
+}
+#if defined(__AVX512F__) && REAL_BITS == 32
+PRIMITIVE int positive_lanes(vec x) { return _mm512_cmp_ps_mask(x, splat(0), _CMP_GT_OQ); }
+#elif defined(__AVX512F__)
+PRIMITIVE int positive_lanes(vec x) { return _mm512_cmp_pd_mask(x, splat(0), _CMP_GT_OQ); }
+#elif defined(X86)
+PRIMITIVE int positive_lanes(vec x) { return REAL_OP(movemask)((vec)(x > 0)); }
+#else
+PRIMITIVE int positive_lanes(vec x) { int bits = 0; EACH(LANES) bits |= (x[i] > 0) << i; return bits; }
+#endif

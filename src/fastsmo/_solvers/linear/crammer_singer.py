@@ -1,5 +1,6 @@
 """Crammer and Singer's multi-class machine: dual descent, then Newton's method if that stalls."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -8,23 +9,36 @@ from fastsmo._data.matrix import Matrix
 from fastsmo._parallel.team import Team
 from fastsmo._parallel.threads import one_blas_thread
 from fastsmo._solvers.linear import newton
-from fastsmo._solvers.linear.descent import descend, sparse_if_worthwhile, squared_norms
 from fastsmo._solvers.linear.problem import JointProblem, LinearOptions, Result, Start, counted
 from fastsmo._solvers.linear.simplex import SimplexDescent, project_rows, simplex_slopes
 from fastsmo._types import Floats, Ints, Mask
+
+STAGE = 0.03  # each stage of descent aims to shrink the gap by this factor
 
 
 def by_descent(
     matrix: Matrix, problem: JointProblem, start: Start | None, options: LinearOptions, team: Team
 ) -> Result:
-    norms = squared_norms(matrix, team)
-    solver = SimplexDescent(sparse_if_worthwhile(matrix, team), problem, norms, options.seed, team)
-    alpha = start.alpha if start else None
-    if alpha is not None:
-        solver.start_from(alpha.reshape(problem.n_classes, -1))
+    """Stages of sweeps, each ended by an audit of all rows, until the gap meets `tol`."""
+    norms = matrix.moments(team)[1] + matrix.bias**2
+    solver, limit = SimplexDescent(matrix, problem, norms, options.seed, team), 2.0
+    if start and start.alpha is not None:
+        solver.start_from(start.alpha.reshape(problem.n_classes, -1))
+        limit = 0.0
     team.follow("weights", lambda: ([0], solver.weights()))
-    result = descend(solver, 1, options.tol, options.max_iter, alpha is not None, team)
-    return result._replace(alpha=solver.alpha().reshape(1, -1))
+    goal, tol = 0.0, options.tol
+    while True:
+        solver.improve(goal, min(options.max_iter, limit))
+        objective, gap = solver.audit()
+        gaps = np.array([gap / (objective + 1e-300)])
+        team.end_round(gaps[0])
+        if (met := gaps <= tol / (1 + tol))[0] or solver.passes >= options.max_iter or team.halted:
+            n_iter = np.array([min(options.max_iter, math.ceil(solver.passes))])
+            alpha = solver.alpha().reshape(1, -1)
+            return Result(solver.weights(), gaps, n_iter, met, alpha, ("descent",))
+        wanted = 0.7 * tol * max(objective - gap, 0)
+        goal = min(wanted, gap / 2) if STAGE * gap < 3 * wanted else STAGE * gap
+        limit = 2 * solver.passes + 4
 
 
 def by_newton(

@@ -1,31 +1,16 @@
-"""Steer dual coordinate descent by its duality gap."""
+"""Dual coordinate descent for a batch: choose its precision, and share the problems out."""
 
 import math
 
 import numpy as np
 
-from fastsmo._data.compress import compressed
+from fastsmo import _tuning as tuning
 from fastsmo._data.matrix import Matrix
 from fastsmo._parallel.schedule import map_tasks
 from fastsmo._parallel.team import Team
-from fastsmo._solvers.linear.problem import LinearOptions, Problems, Result, Start, joined
-from fastsmo._solvers.linear.simplex import SimplexDescent
-from fastsmo._solvers.linear.sweeps import GROUP_SIZE, DualDescent
+from fastsmo._solvers.linear.problem import LinearOptions, Problems, Result, Start
+from fastsmo._solvers.linear.sweeps import GROUP_SIZE, DualDescent, group_size
 from fastsmo._types import Floats, Ints
-
-STAGE = 0.03  # each stage aims to shrink the gap by this factor
-
-
-def squared_norms(matrix: Matrix, team: Team) -> Floats:
-    return matrix.moments(team)[1] + matrix.bias**2
-
-
-def sparse_if_worthwhile(matrix: Matrix, team: Team) -> Matrix:
-    """A CSR copy of long dense rows that are mostly zeros: each pass then reads much less."""
-    if matrix.is_sparse or not 128 <= matrix.n_columns < 2**31 or matrix.n_values < 1e6:
-        return matrix
-    sample = matrix.X[:: 1 + matrix.n_rows // 64]
-    return compressed(matrix, team) if np.mean(sample != 0) < 0.3 else matrix
 
 
 def split_into_groups(n_problems: int) -> list[Ints]:
@@ -37,46 +22,74 @@ def split_into_groups(n_problems: int) -> list[Ints]:
 def by_descent(
     matrix: Matrix, problems: Problems, start: Start | None, options: LinearOptions, team: Team
 ) -> Result:
-    norms = squared_norms(matrix, team)
-    matrix = sparse_if_worthwhile(matrix, team)
-    groups = split_into_groups(len(problems.target))
-    alpha = start.alpha if start else None
-
-    def solve(lines: Ints, own: Team) -> Result:
-        part = problems.subset(lines)
-        solver = DualDescent(matrix, part, norms, options.seed, own)
-        if alpha is not None:
-            solver.start_from(part.feasible(alpha[lines]))
-        own.follow("weights", lambda: (part.places(), solver.weights()))
-        return descend(solver, len(lines), options.tol, options.max_iter, alpha is not None, own)
-
-    return joined(map_tasks(team, solve, groups, [50.0 * matrix.n_values] * len(groups)))
+    """In float32 where that is likely to reach `tol`."""
+    single = _suits_float32(matrix, problems, options.tol, team)
+    return _descend(matrix, problems, start, options, team, single)
 
 
-def descend(
-    solver: DualDescent | SimplexDescent,
-    k: int,
-    tol: float,
-    max_passes: int,
-    warm: bool,
-    team: Team,
+def by_float64_descent(
+    matrix: Matrix, problems: Problems, start: Start | None, options: LinearOptions, team: Team
 ) -> Result:
-    """Run stages of sweeps, each ended by an audit of all rows, until the gaps meet `tol`."""
-    gaps, met = np.full(k, np.inf), np.zeros(k, bool)
-    goals, limit = np.zeros(k), 0.0 if warm else 2.0
-    while True:
-        solver.improve(goals, min(max_passes, limit))
-        objective, gap = solver.audit()
-        gaps[~met] = gap[~met] / (objective[~met] + 1e-300)
-        met = gaps <= tol / (1 + tol)
-        team.end_round(gaps.max())
-        if met.all() or solver.passes >= max_passes or team.halted:
-            n_iter = np.full(k, min(max_passes, math.ceil(solver.passes)))
-            return Result(solver.weights(), gaps, n_iter, met, solver.alpha(), ("descent",))
-        wanted = 0.7 * tol * np.maximum(objective - gap, 0)
-        goals = np.where(
-            met,
-            np.inf,
-            np.where(STAGE * gap < 3 * wanted, np.minimum(wanted, gap / 2), STAGE * gap),
+    return _descend(matrix, problems, start, options, team, False)
+
+
+def _suits_float32(matrix: Matrix, problems: Problems, tol: float, team: Team) -> bool:
+    """A score's rounding costs each free row that much loss, or its square, while the row's share
+    of the objective may be as small as 1 / |x|^2."""
+    longest, cost = float(matrix.moments(team)[1].max()), float(problems.cost.max())
+    size = 1.0 if problems.loss.one_sided else float(np.abs(problems.target).max())
+    noise = tuning.FLOAT32_SCORE_ERROR
+    lost = cost * longest * (noise**2 if problems.loss.squared else noise / size if size else 0)
+    in_range = all(1e-9 < value < 1e9 for value in (longest, cost, size, matrix.bias or 1.0))
+    return in_range and max(lost, noise) < tol
+
+
+def _descend(
+    matrix: Matrix,
+    problems: Problems,
+    start: Start | None,
+    options: LinearOptions,
+    team: Team,
+    single: bool,
+) -> Result:
+    k, n = problems.target.shape
+    norms, rows = matrix.moments(team)[1], matrix.as_float32() if single else matrix
+    W, alpha = np.empty((k, matrix.n_columns + 1)), np.empty((k, n))
+    gaps, n_iter = np.empty(k), np.empty(k, np.int64)
+
+    def solve(lines: slice, own: Team) -> None:
+        part = problems.subset(lines)
+        solver = DualDescent(
+            rows, part, norms, single, matrix.is_sparse and k > 1, options.seed, own
         )
-        limit = 2 * solver.passes + 4
+        if start and start.alpha is not None:
+            solver.start_from(*_resume(matrix, part, start.weights[lines], start.alpha[lines], own))
+        own.follow("weights", lambda: (part.places(), solver.write_weights(W[lines])))
+        solver.run(
+            options.tol, options.max_iter, W[lines], alpha[lines], gaps[lines], n_iter[lines]
+        )
+
+    # A sparse sweep takes as long for one problem as for a vector of them.
+    least = group_size(single) // 4 if matrix.is_sparse else 1
+    cycles = tuning.USUAL_PASSES * (60.0 * n + matrix.n_values * (3 if matrix.is_sparse else 0.3))
+    n_shares = min(team.size, -(-k // least), 1 + int(k * cycles / least / tuning.CYCLES_TO_MAP))
+    n_groups = min(k, n_shares * -(-k // (group_size(single) * n_shares)))
+    groups = [slice(g * k // n_groups, (g + 1) * k // n_groups) for g in range(n_groups)]
+    map_tasks(team, solve, groups, [cycles * -(-k // n_groups // least)] * n_groups)
+    name = "float32 descent" if single else "descent"
+    return Result(W, gaps, n_iter, gaps <= options.tol, alpha, (name,))
+
+
+def _resume(
+    matrix: Matrix, problems: Problems, W: Floats, alpha: Floats, team: Team
+) -> tuple[Floats, Floats]:
+    """Feasible dual variables and their weights. If the data have changed, alpha is scaled down to
+    where the dual objective is highest, which is no worse than a cold start."""
+    alpha = problems.feasible(alpha)
+    V = np.vstack([matrix.combine(line[None], team) for line in alpha])
+    V[:, -1] = W[:, -1]  # the intercept follows its own proximal steps
+    linear = (alpha * problems.target).sum(axis=1) - problems.loss.epsilon * abs(alpha).sum(axis=1)
+    ridge = (alpha**2 / (problems.cost + 1e-300)).sum(axis=1) * problems.loss.width
+    share = np.clip(linear / (np.square(V).sum(axis=1) + ridge + 1e-300), 0, 1)[:, None]
+    share[share > 0.9] = 1
+    return alpha * share, V * share

@@ -1,17 +1,19 @@
 """Choose methods for a batch of problems, and try them in turn until the certificate is met."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fastsmo import _tuning as tuning
+from fastsmo._data.layout import RowSpan
 from fastsmo._data.matrix import Matrix
 from fastsmo._parallel.team import Team
 from fastsmo._parallel.threads import one_blas_thread
 from fastsmo._solvers.linear import crammer_singer, interior, l1, newton
 from fastsmo._solvers.linear.certificate import certify, meets
-from fastsmo._solvers.linear.descent import by_descent
+from fastsmo._solvers.linear.descent import by_descent, by_float64_descent
 from fastsmo._solvers.linear.local_rows import LocalRows
 from fastsmo._solvers.linear.problem import (
     JointProblem,
@@ -22,7 +24,7 @@ from fastsmo._solvers.linear.problem import (
     Start,
     typical_size,
 )
-from fastsmo._types import Floats, Mask
+from fastsmo._types import Floats, Ints, Mask
 
 Batch = Problems | JointProblem
 Method = Callable[[Matrix, Any, Start | None, LinearOptions, Team], Result]
@@ -35,15 +37,24 @@ def problems_per_batch(n_rows: int, n_columns: int) -> int:
 
 
 def solve(
-    matrix: Matrix, problems: Batch, start: Start | None, options: LinearOptions, team: Team
+    matrix: Matrix,
+    problems: Batch,
+    start: Start | None,
+    options: LinearOptions,
+    team: Team,
+    span: RowSpan | None = None,
 ) -> Result:
-    """Solve each problem, from `start` if that helps. The result's gaps are proven."""
+    """Solve each problem, from `start` if that helps. The result's gaps are proven.
+
+    `span` is the matrix's, for several calls to share.
+    """
+    span = span or RowSpan(matrix)
     problems = _within_reach(matrix, problems, team)
-    route = _route(matrix, problems, start, options, team)
+    route = _route(span, problems, start, options, team)
     result = _in_turn(route, matrix, problems, start, options, team)
     if start and not result.converged.all() and not team.halted:
         rest = ~result.converged
-        route = _route(matrix, problems, None, options, team)
+        route = _route(span, problems, None, options, team)
         cold = _in_turn(route, matrix, problems.subset(rest), None, options, team)
         _keep_better(result, rest, cold)
         result.n_iter[rest] = cold.n_iter
@@ -64,31 +75,82 @@ def _within_reach(matrix: Matrix, problems: Batch, team: Team) -> Batch:
 
 
 def _route(
-    matrix: Matrix, problems: Batch, start: Start | None, options: LinearOptions, team: Team
+    span: RowSpan, problems: Batch, start: Start | None, options: LinearOptions, team: Team
 ) -> Route:
+    matrix, norms = span.matrix, span.matrix.moments(team)[1]
+    n, d, is_joint = matrix.n_rows, matrix.n_columns, isinstance(problems, JointProblem)
     last: Route = [(interior.by_interior_point, np.inf)] * interior.is_affordable(matrix, problems)
     steps = tuning.MOST_NEWTON_STEPS if last else np.inf
-    stiffness = (matrix.moments(team)[1].max() + matrix.bias**2) * problems.cost.max()
-    is_stiff = bool(last) and stiffness > tuning.STIFF_ROW and not options.dual
-    if is_stiff and matrix.n_rows < matrix.n_columns:
-        return last
-    steps /= 4 if is_stiff else 1
+    is_stiff = (norms.max() + matrix.bias**2) * problems.cost.max() > tuning.STIFF_ROW
+    if is_stiff and last and not options.dual:
+        if n < d:
+            return last
+        steps, options = steps / 4, options._replace(dual=False)
     passes = min(tuning.MOST_PASSES, options.max_iter // 2)  # the rest is for surer methods
+    route: Route
     if isinstance(problems, JointProblem):
-        is_narrow = problems.n_classes * (matrix.n_columns + 1) <= tuning.NARROW_JOINT_PROBLEM
-        by_joint_newton = [(crammer_singer.by_newton, steps / 2), *last]
-        if is_stiff or (start and is_narrow):
-            return by_joint_newton
-        return [(crammer_singer.by_descent, passes / (3 if is_narrow else 1)), *by_joint_newton]
-    if problems.l1:
+        k = problems.n_classes
+        is_narrow = k * (d + 1) <= tuning.NARROW_JOINT_PROBLEM
+        route = [(crammer_singer.by_newton, steps / 2), *last]
+        if not ((is_stiff and last) or (start and is_narrow)):
+            route = [(crammer_singer.by_descent, passes / (3 if is_narrow else 1)), *route]
+    elif problems.l1:
         return [(l1.by_proximal_newton, steps), *last]
-    cost = newton_cost(matrix, problems.loss)
-    dual = cost > tuning.USUAL_PASSES and not is_stiff if options.dual is None else options.dual
-    # Descent can resume only from dual variables.
-    if not dual or (start and start.alpha is None and cost < tuning.MOST_PASSES):
-        return [(by_newton, steps), *last]
-    # It gets about as long as Newton's method would take.
-    return [(by_descent, min(max(cost, 10), passes)), (by_newton, steps), *last]
+    else:
+        k, route = len(problems.target), [(by_newton, steps), *last]
+        cost = newton_cost(matrix, problems.loss)
+        dual = options.dual
+        if dual is None:
+            dual = cost > expected_passes(matrix, problems, float(norms.sum()) / n)
+        # Descent can resume only from dual variables. It gets as long as Newton's method takes.
+        if dual and not (start and start.alpha is None and cost < tuning.MOST_PASSES):
+            passes = min(max(1.5 * cost, 20), passes)
+            route = [(by_descent, passes), (by_float64_descent, passes / 10), *route]
+    is_wide = not matrix.is_sparse and 3 * n < d and matrix.n_values > 1e5
+    if (
+        is_wide
+        and n < min(tuning.GRAM_ROWS * k * (1 + is_joint), tuning.LARGEST_HESSIAN)
+        and norms.any()
+    ):
+        return [(partial(_in_span, span), np.inf), *route]
+    return route
+
+
+def _in_span(
+    span: RowSpan,
+    matrix: Matrix,
+    problems: Batch,
+    start: Start | None,
+    options: LinearOptions,
+    team: Team,
+) -> Result:
+    """Solve the problems on rows that are no longer than they are many."""
+    rows, k = span.rows(team), len(problems.target) if isinstance(problems, Problems) else 1
+    if start:
+        Z = span.coordinates(start.weights.reshape(-1, matrix.n_columns + 1), team)
+        start = Start(Z.reshape(k, -1), start.alpha)
+
+    def weights(Z: Floats) -> Floats:
+        return span.weights(Z.reshape(-1, rows.n_columns + 1), team).reshape(len(Z), -1)
+
+    team.follow("change of basis", lambda: weights)
+    result = solve(rows, problems, start, options._replace(keep_alpha=True), team)
+    team.follow("change of basis", lambda: None)
+    methods = "gram matrix", *result.methods
+    return result._replace(weights=weights(result.weights), methods=methods)
+
+
+def weights_so_far(team: Team) -> tuple[Ints, Floats] | None:
+    """For a watcher: the lines that the running method has, and a copy of their weights."""
+    if (latest := team.so_far("weights")) is None:
+        return None
+    return latest[0], (team.so_far("change of basis") or np.copy)(latest[1])
+
+
+def expected_passes(matrix: Matrix, problems: Problems, squared_length: float) -> float:
+    """Of descent. They grow as the root of the dual's condition number, 1 + 2 cost |x|^2."""
+    stiffness = 2 * squared_length * float(problems.cost[0].sum()) / matrix.n_rows
+    return tuning.USUAL_PASSES * (1 + stiffness) ** 0.5 * (1 if problems.loss.squared else 2)
 
 
 def newton_cost(matrix: Matrix, loss: Loss) -> float:
@@ -97,7 +159,7 @@ def newton_cost(matrix: Matrix, loss: Loss) -> float:
     if d > tuning.LARGEST_HESSIAN:
         return np.inf
     per_row = matrix.n_values / n
-    sweep = n * (60 + per_row * (4 if matrix.is_sparse else 0.7))
+    sweep = n * (70 + per_row * (3 if matrix.is_sparse else 0.3))
     outer = n * (0.8 * per_row**2 if matrix.is_sparse else d**2 / 20)
     steps = 8 if loss.squared else 30
     return (2 * outer + steps * (d**3 / 25 + 0.25 * sweep + 3e5)) / sweep

@@ -42,7 +42,7 @@ def row_terms(problems, const double[:, :] alpha, const double[:, :] scores,
         raise ValueError("The arrays differ in shape.")
     out = np.zeros((3, k))
     cdef double[:, ::1] sums = out
-    cdef double paid, gap, worst, cost, a, residual, error, low, high, excess, center = 0
+    cdef double paid, gap, worst, cost, a, residual, error, low, high, excess, center
     with nogil:
         for p in range(k):
             paid = gap = worst = 0
@@ -54,10 +54,9 @@ def row_terms(problems, const double[:, :] alpha, const double[:, :] scores,
                 if loss.one_sided:
                     low = min(-targets[p, i] * INFINITY, 0.0)
                     high = max(-targets[p, i] * INFINITY, 0.0)
-                if a == 0 and low <= residual - error and residual + error <= high or cost == 0:
+                if (a == 0) & (low <= residual - error) & (residual + error <= high) | (cost == 0):
                     continue
-                if loss.squared:
-                    center = 0.5 * a / cost
+                center = 0.5 * a / cost if loss.squared else 0
                 excess = fabs(residual - min(max(residual, low), high))
                 paid += counted(cost * excess * (excess if loss.squared else 1), caps[p])
                 gap += term(loss, residual, low, high, cost, a, center)

@@ -99,6 +99,8 @@ def _solve(
     is_squared = isinstance(problem, Problems) and problem.loss.squared
     # Only well past `tol` is it plain which weights the L1 penalty sets to 0.
     aim, n_iter = options.tol * (1e-4 if is_l1 else 0.5), 0
+    places = problem.places() if isinstance(problem, Problems) else [0]
+    team.follow("weights", lambda: (places, best[0]))
     for most in (AS_GOOD_AS_HARD * typical_size(cost.ravel(), 0.5), np.inf):
         judge = problem if is_squared else problem._replace(cost=np.minimum(cost, most))
         least, n_idle = np.inf, 0

@@ -19,6 +19,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastsmo import _tuning as tuning
+from fastsmo._data.compress import scaled_rows
 from fastsmo._data.matrix import Matrix
 from fastsmo._parallel.schedule import map_tasks
 from fastsmo._parallel.team import Team
@@ -100,7 +101,7 @@ class _WorkingSets:
         self.by_column: Any = None  # of a sparse matrix, with the bias as the last line
         if self.matrix.is_sparse:
             bias = sp.csr_array(np.full((1, self.matrix.n_rows), self.matrix.bias))
-            self.by_column = sp.vstack([self.matrix.X.T.tocsr(), bias], "csr", np.float64)
+            self.by_column = Matrix(sp.vstack([self.matrix.X.T.tocsr(), bias], "csr", np.float64))
 
     def minimize(self, live: Ints, W: Floats, V: Floats, goals: Floats, n_iter: int) -> Floats:
         new = W.copy()
@@ -131,20 +132,22 @@ class _WorkingSets:
     def _hessian(self, costs: Floats, columns: Ints, team: Team) -> Floats:
         if self.matrix.is_sparse or 4 * len(columns) > self.matrix.n_columns:
             return self.matrix.outer(costs[None], team, columns)[0]
-        F = self._factor(costs, columns).X
+        F = self._dense_factor(costs, columns)
         return F @ F.T
 
     def _factor(self, costs: Floats, columns: Ints) -> Matrix:
         """F, with F @ F.T the Hessian on these columns."""
         if self.matrix.is_sparse:
-            lines = self.by_column[columns]
-            lines.data *= np.sqrt(costs)[lines.indices]
-            lines.eliminate_zeros()
-            return Matrix(lines)
-        band, features = costs.nonzero()[0], columns[columns < self.matrix.n_columns]
-        F = np.full((len(columns), len(band)), self.matrix.bias)
-        F[: len(features)] = self.matrix.X[np.ix_(band, features)].T
-        return Matrix(np.multiply(F, np.sqrt(costs[band]), out=F))
+            return scaled_rows(self.by_column, columns, np.sqrt(costs))
+        return Matrix(np.ascontiguousarray(self._dense_factor(costs, columns)))
+
+    def _dense_factor(self, costs: Floats, columns: Ints) -> Floats:
+        band = costs.nonzero()[0]
+        # The bias's column is the last, and is filled in afterwards.
+        F = self.matrix.X.take(columns, axis=1, mode="clip")[band].astype(np.float64, copy=False)
+        if len(columns) and columns[-1] == self.matrix.n_columns:
+            F[:, -1] = self.matrix.bias
+        return np.multiply(F, np.sqrt(costs[band, None]), out=F).T
 
 
 def _working_set(w: Floats, v: Floats) -> Ints:

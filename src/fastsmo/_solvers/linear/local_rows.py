@@ -20,6 +20,7 @@ class LocalRows:
         self.matrix, self.problems, self.team = matrix, problems, team
         self.state = SmoothedLoss(problems, team)
         self.dual_weights = np.zeros((len(problems.target), matrix.n_columns + 1))
+        self.has_vast_rows = matrix.moments(team)[1].max() * problems.cost.max() > 1e4
         self.hessian: Floats | None = None
         self.moved: Ints = np.empty(0, np.int64)  # the problems of the last move
 
@@ -70,10 +71,12 @@ class LocalRows:
             return self.hessian
         if self.hessian is not None and afresh.any():
             self.hessian[afresh] = 0
-        before = 0.0 if self.hessian is None else self.hessian.diagonal(0, 1, 2).copy()
+        before = None
+        if self.hessian is not None and self.has_vast_rows:
+            before = self.hessian.diagonal(0, 1, 2).copy()
         self.hessian = self.matrix.outer(factors, self.team, onto=self.hessian)
         # A vast row that has left the band leaves its rounding errors behind.
-        if (1e-8 * before > self.hessian.diagonal(0, 1, 2) + 1e-4).any():
+        if before is not None and (1e-8 * before > self.hessian.diagonal(0, 1, 2) + 1e-4).any():
             self.hessian = self.matrix.outer(self.band_costs(live), self.team)
         return self.hessian
 

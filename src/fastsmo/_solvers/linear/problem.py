@@ -50,9 +50,13 @@ class Problems(NamedTuple):
 
     def feasible(self, alpha: Floats) -> Floats:
         """The nearest dual variables that these problems allow."""
-        limit = np.where(self.cost > 0, np.inf, 0) if self.loss.squared else self.cost
-        alpha = np.clip(alpha, -limit, limit)
-        return alpha * (alpha * self.target > 0) if self.loss.one_sided else alpha
+        if self.loss.squared:
+            alpha = alpha * (self.cost > 0)
+        else:
+            alpha = np.maximum(np.minimum(alpha, self.cost), -self.cost)
+        if self.loss.one_sided:
+            alpha *= alpha * self.target > 0
+        return alpha
 
 
 def stacked(parts: list[Problems]) -> Problems:

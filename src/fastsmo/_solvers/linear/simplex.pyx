@@ -72,8 +72,7 @@ def simplex_slopes(const double[:, ::1] points, const double[:, ::1] change,
 
 @cython.final
 cdef class SimplexDescent:
-    """Dual descent a row at a time, with shrinking (Keerthi et al., 2008). Used as `DualDescent`
-    is, for one problem whose weights are all the classes' end to end."""
+    """Dual descent a row at a time, with shrinking (Keerthi et al., 2008)."""
     cdef Matrix matrix
     cdef Team team
     cdef Scratch scratch
@@ -121,20 +120,20 @@ cdef class SimplexDescent:
     def weights(self):
         return np.asarray(self.W)[:, :self.matrix.n_columns + 1].reshape(1, -1)
 
-    def improve(self, const double[::1] goals, double max_passes):
+    def improve(self, double goal, double max_passes):
         with nogil:
             while self.passes < max_passes:
                 table_for(False).shuffle(self.order, self.n_active, &self.random)
                 self.sweep(False)
                 self.shrink_at = 0.5 * self.violation
-                if self.gap <= goals[0]:
+                if self.gap <= goal:
                     break
 
     def audit(self):
         with nogil:
             self.unshrink()
             self.sweep(True)
-        return np.array([[self.loss + np.square(self.W).sum() / 2], [self.gap]])
+        return self.loss + np.square(self.W).sum() / 2, self.gap
 
     cdef void unshrink(self) noexcept nogil:
         cdef int64_t i, m
