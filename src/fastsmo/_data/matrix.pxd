@@ -16,7 +16,7 @@ cdef class Matrix:
     cdef bint read_csr(self, X) except -1
     cdef Matrix twin(self, X, arrays)
     cdef bint suits_groups(self, int64_t k) noexcept
-    cdef bint suits_tiles(self, int64_t k) noexcept
+    cdef bint suits_tiles(self, int64_t k, int64_t n) noexcept
     cdef double row_cycles(self) noexcept nogil
     cdef int64_t rows_between_polls(self) noexcept nogil
     cdef int64_t rows_per_block(self) noexcept nogil

@@ -163,8 +163,8 @@ cdef class Matrix:
     def dots(self, W, Team team not None, where=None, out=None, bint separately=False):
         """W @ X.T as (problem, row); zero at the rows where `where`, if given, is zero.
 
-        Without a bias, W may lack its last column. `separately` makes each row's result for one
-        sparse problem independent of the other rows, to the last bit.
+        Without a bias, W may lack its last column. `separately` makes each row's result
+        independent of the other rows, to the last bit.
         """
         W = checked(W, self.n_columns + (self.rows.bias != 0 or W.shape[1] > self.n_columns))
         cdef Pass work = plan(self, len(W), 1 << 30)
@@ -177,9 +177,9 @@ cdef class Matrix:
         if where is not None:
             where = checked(where.reshape(len(W), self.n_rows), self.n_rows)
             work.factors = <const double*>address(where)
-        elif not self.is_sparse and self.suits_tiles(len(W)):
+        elif not self.is_sparse and self.suits_tiles(len(W), 8 if separately else self.n_rows):
             return self._interleaved_dots(W, team, out, table_for(False).width)
-        elif self.is_sparse and self.suits_groups(len(W)):
+        elif self.is_sparse and not separately and self.suits_groups(len(W)):
             return self._interleaved_dots(W, team, out, GROUP)
         work.vectors = <const double*>address(W)
         run(team, self, &work, dots_job)
@@ -189,17 +189,17 @@ cdef class Matrix:
         """Whether interleaving the weights costs less than the passes that it saves."""
         return k > 2 and self.n_values > 2 * self.n_columns
 
-    cdef bint suits_tiles(self, int64_t k) noexcept:
+    cdef bint suits_tiles(self, int64_t k, int64_t n) noexcept:
         """By cycles a row: a tile fills whole vectors with problems, and needs no sums of lanes."""
         cdef double d = self.n_columns, lanes = table_for(False).width // 4
-        cdef double by_tile = d * (0.6 * max(2.0, ceil(k / lanes)) + 2.0 * k / max(self.n_rows, 1))
+        cdef double by_tile = d * (0.6 * max(2.0, ceil(k / lanes)) + 2.0 * k / max(n, 1))
         return by_tile + k < k * (d / lanes + 8)
 
     def _interleaved_dots(self, W, Team team, out, int64_t width):
         """One cache line of weights, or a few, then serves `width` problems."""
         cdef Scratch scratch = Scratch()
         cdef int64_t p, first, k = len(W), length = W.shape[1], size = self.n_columns + 1
-        cdef int64_t n_panels = min(round_up(k, width) // width, 1 + (1 << 20) // (width * size))
+        cdef int64_t n_panels = min(round_up(k, width) // width, 1 + (1 << 17) // (width * size))
         cdef double* lines = <double*>scratch.take(8 * n_panels * width * size, True)
         cdef const double* weights = <const double*>address(W)
         cdef Pass work
@@ -216,11 +216,11 @@ cdef class Matrix:
     def _interleaved_combine(self, factors, Team team):
         cdef int64_t k = len(factors), size = self.n_columns + 1
         cdef Pass work = plan(self, k, min(32, self.n_values // (32 * size)))
-        parts = np.zeros((work.n_segments, round_up(k, GROUP) // GROUP, size, GROUP))
+        parts = np.zeros((round_up(k, GROUP) // GROUP, work.n_segments, size, GROUP))
         work.factors, work.out = <const double*>address(factors), <double*>address(parts)
         work.share = GROUP
         run(team, self, &work, interleaved_combine_job)
-        total = parts[0] if work.n_segments == 1 else parts.sum(axis=0)
+        total = parts[:, 0] if work.n_segments == 1 else parts.sum(axis=1)
         out = np.empty((k, size))
         for first in range(0, k, GROUP):
             out[first:first + GROUP] = total[first // GROUP].T[:k - first]
@@ -397,8 +397,7 @@ cdef void interleaved_dots_job(void* context, int64_t chunk, int64_t seat) noexc
 
 cdef void interleaved_combine_job(void* context, int64_t chunk, int64_t seat) noexcept nogil:
     cdef const Pass* work = <const Pass*>context
-    cdef int64_t n_groups = round_up(work.n_problems, GROUP) // GROUP
-    cdef int64_t segment = chunk // n_groups, first = chunk % n_groups * GROUP
+    cdef int64_t segment = chunk % work.n_segments, first = chunk // work.n_segments * GROUP
     table_for(False).group_adds(
         work.rows, segment * work.segment, segment_end(work, segment),
         work.factors + first * work.rows.n_rows, min(<int64_t>GROUP, work.n_problems - first),
