@@ -244,6 +244,13 @@ def test_models_inside_others(hold):
         assert_allclose(getattr(other, method)(X), getattr(model, method)(X), atol=1e-9)
 
 
+def test_an_object_that_holds_a_class_and_one_model_twice():
+    model = SVC()
+    Class, first, second = converted = to_sklearn([SVC, model, model])
+    assert Class is type(first) is sklearn.svm.SVC and first is second
+    assert from_sklearn(converted)[0] is SVC
+
+
 def test_the_copy_shares_functions_but_no_state():
     X, y = blobs()
     model = make_pipeline(FunctionTransformer(lambda X: 2 * X), StandardScaler(), SVC()).fit(X, y)

@@ -153,6 +153,8 @@ def _is_ours(cls: type) -> bool:
 
 def _theirs(part: Any) -> Any:
     cls: type = type(part)
+    if isinstance(part, type) and part in THEIRS:  # for an object that makes its own estimators
+        return THEIRS[part]
     if cls is PathSearchCV and hasattr(part, "best_estimator_"):
         return _copy_with(part.best_estimator_, _theirs)[0]
     if cls in WRAPPERS:  # whose state is scikit-learn's, but for a cache and a stamp
@@ -211,6 +213,8 @@ def _export_kernel_model(model: Any, new: Any) -> None:
 
 def _ours(part: Any) -> Any:
     cls = type(part)
+    if isinstance(part, type) and part in OURS:
+        return OURS[part]
     if cls not in OURS:
         if isinstance(part, BaseEstimator) and _is_svm(cls) and not isinstance(part, Estimator):
             refuse(part, "fastsmo", "it is a subclass, which may predict in a way of its own")

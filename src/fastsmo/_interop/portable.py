@@ -91,12 +91,13 @@ def refuse(model: Any, target: str, reason: str) -> NoReturn:
 
 def portable_of(model: Any) -> Portable:
     """Of a fitted model of either library."""
-    coef, none = model._dual_coef_, np.empty(0)
+    coef, vectors, none = model._dual_coef_, model.support_vectors_, np.empty(0)
+    vectors = sp.csr_array(vectors) if sp.issparse(vectors) else vectors
     is_classifier = hasattr(model, "classes_")
     return Portable(
-        *(model._gamma, tuple(model.shape_fit_), model.support_, model.support_vectors_),
+        *(model._gamma, tuple(model.shape_fit_), model.support_, vectors),
         model._n_support if is_classifier else np.array([len(model.support_)]),
-        coef.toarray() if sp.issparse(coef) else coef,
+        _dense(coef),
         model._intercept_,
         *((model._probA, model._probB) if is_classifier else (none, none)),
     )
@@ -117,16 +118,16 @@ def export(model: Any, target: str) -> Portable:
     model._model()  # refuses attributes that do not agree with each other
     portable = portable_of(model)
     if model.kernel == "linear" and len(portable.support):
-        return portable._replace(vectors=_linear_vectors(model, target))
+        return portable._replace(vectors=_linear_vectors(model, portable.vectors, target))
     return portable
 
 
-def _linear_vectors(model: Any, target: str) -> Any:
+def _linear_vectors(model: Any, vectors: Any, target: str) -> Any:
     """fastsmo predicts w . x + b, where w = sum_j a_j (z_j - center) or was found directly.
     LIBSVM sums the terms a_j (z_j . x), which cancel if the rows are far from the origin. It is
     then given z_j - center for z_j, which is the same function.
     """
-    vectors, center, function = model.support_vectors_, model._center, model._model()
+    center, function = model._center, model._model()
     A, W, Z = function.coefficients(), model._primal_coef, vectors
     if sp.issparse(Z) and center is None and W is None:
         Z = without_empty_columns(Matrix(Z))[0].X
