@@ -133,14 +133,14 @@ FIT_CYCLES_PER_VALUE = 200  # of X: the order of a quick fit's cost
 # Columns. Wider problems send vectors only, and take more passes. Not timed: at this width each
 # block sends 4 MB per class and pass.
 DASK_LARGEST_HESSIAN = 1000
-# The rest are for kernel fits. They were set by counting rounds and kernel values on 100,000 rows of
-# covtype and of generated classes and targets.
+# The rest are for kernel fits, and were set by counting rounds and kernel values on up to 100,000
+# rows of covtype and of generated classes and targets.
 DASK_SAMPLE = 2000  # rows, from which the layout, the center and a typical target are taken
 DASK_SET_PER_ROOT = 40  # variables in a working set, over the root of the problem's rows
 DASK_SMALLEST_SET = 500  # variables
-DASK_SET_GROWTH = 1.25  # per round, while free variables are over half of the set
+DASK_SET_PER_FREE, DASK_SET_GROWTH = 6, 1.5  # or over the free variables, by this factor a round
 DASK_EXTREME_SHARE = 32  # each side of a group has its most extreme in one place of this many
-DASK_SET_SHARE = 0.1  # of the gap, to which a working set is solved,
-DASK_AIM, DASK_NEAR = 0.6, 0.88  # and of the goal: at the least; and under which scores are checked
+DASK_SET_SHARE = (0.1, 0.0005)  # of the gap, to which a crowded and a roomy set are solved,
+DASK_AIM, DASK_NEAR = 0.75, 0.88  # and of the goal: at the least; and under which scores are checked
 DASK_PATIENCE = 5  # rounds without progress, for each working set that the violators would fill
 DASK_SMALLEST_BATCH = 1 << 20  # bytes of rows that a pass may send, whatever `cache_size` is

@@ -39,14 +39,15 @@ class RemoteAscent:
         self.problem, self.options, self.typical, self.counts = problem, options, typical, counts
         self.form = problem.dual(Rows(np.zeros(0), np.zeros(0), setting.factors))  # without rows
         n_rows = float(counts.sum())  # `counts` has those of each block
-        size = min(tuning.DASK_SET_PER_ROOT * math.sqrt(n_rows), n_rows / 4, room)
+        self.largest_set = min(n_rows / 4, room)  # unless the free variables need more
+        size = min(tuning.DASK_SET_PER_ROOT * math.sqrt(n_rows), self.largest_set)
         self.size, self.shares = max(size, tuning.DASK_SMALLEST_SET), counts / n_rows
         # `solve_dual` raises huge bounds in stages, for which it needs all the support vectors.
         self.is_staged = bound * typical > tuning.BOUND_STAGES[0] * self.form.least_scale
         self.cap, self.single = math.inf, options.tol >= tuning.FLOAT32_TOL
         self.expected: list[float] | None = None  # the levels after the last move
         self.n_iter = self.n_rounds = self.n_checks = self.n_fruitless = self.n_enlargements = 0
-        self.least_gap, self.float64_error = math.inf, 0.0
+        self.least_gap, self.least_violators, self.float64_error = math.inf, math.inf, 0.0
         self.methods, self.last_status = {"blocks"}, "optimal"
         self.shortfall: Status | None = None  # why it is giving up, after one more check
         self.is_checking = self.is_done = False
@@ -91,12 +92,13 @@ class RemoteAscent:
     def decide(self, is_halted: bool) -> None:
         """Whether to end, to check the scores, or to move."""
         was_checked, is_near = self.is_checking, self.gap < tuning.DASK_NEAR * self.goal
-        if self.proven < self.goal or (was_checked and self.shortfall):
+        is_tight = not self.n_checked or self.proven < 4 * self.gap
+        if self.proven < self.goal or (was_checked and self.shortfall and is_tight):
             self.is_done = True
         elif is_halted or 0 <= self.options.max_iter <= self.n_iter:
             self.is_done, self.shortfall = True, "halted" if is_halted else "max_iter"
         elif was_checked and ((is_near and not self.n_checked) or self.n_checks >= MAX_CHECKS):
-            self.is_done, self.shortfall = True, "imprecise"
+            self.is_done, self.shortfall = True, self.shortfall or "imprecise"
         elif was_checked:
             self.least_gap = self.gap
         elif not is_near:
@@ -105,11 +107,15 @@ class RemoteAscent:
 
     def watch_progress(self) -> None:
         """Enlarge the working set where it falls short, and give up where that is no help."""
-        self.size = max(self.size, min(2 * self.n_free, tuning.DASK_SET_GROWTH * self.size))
+        # Every round moves the free variables again, so it should do much else besides.
+        wanted = max(2 * self.n_free, min(tuning.DASK_SET_PER_FREE * self.n_free, self.largest_set))
+        self.size = max(self.size, min(wanted, tuning.DASK_SET_GROWTH * self.size))
         if self.form.is_normalised and self.scale < self.gap < 1e6 * self.noise:
             self.shortfall = "imprecise"  # there is no margin
         elif self.gap < 0.7 * self.least_gap:
             self.least_gap, self.n_fruitless, self.n_enlargements = self.gap, 0, 0
+        elif self.n_violators < 0.7 * self.least_violators:  # which falls long before the gap
+            self.least_violators, self.n_fruitless = self.n_violators, 0
         elif self.last_status not in ("optimal", "bounds_reduced") and self.n_fruitless:
             self.shortfall = "stalled" if self.last_status == "stalled" else "imprecise"
         elif self.n_fruitless < tuning.DASK_PATIENCE * (1 + self.n_violators / self.size):
@@ -130,7 +136,9 @@ class RemoteAscent:
 
     def solve(self, K: Evaluator, variables: Any) -> Floats:
         """Better values for these variables, which come group by group with a row of K each."""
-        aim = max(tuning.DASK_SET_SHARE * self.gap, tuning.DASK_AIM * self.goal)
+        # A set that has room for all the violators and their neighbours can go much further.
+        is_roomy = self.expected is not None and 2 * self.n_violators < self.size
+        aim = max(tuning.DASK_SET_SHARE[bool(is_roomy)] * self.gap, tuning.DASK_AIM * self.goal)
         least = self.form.least_scale
         scale = max(min(1.0, max(self.scale, aim)), least)
         max_iter, tol = self.options.max_iter, aim / min(1.0, scale)
