@@ -141,6 +141,6 @@ DASK_SMALLEST_SET = 500  # variables
 DASK_SET_PER_FREE, DASK_SET_GROWTH = 6, 1.5  # or over the free variables, by this factor a round
 DASK_EXTREME_SHARE = 32  # each side of a group has its most extreme in one place of this many
 DASK_SET_SHARE = (0.1, 0.0005)  # of the gap, to which a crowded and a roomy set are solved,
-DASK_AIM, DASK_NEAR = 0.75, 0.88  # and of the goal: at the least; and under which scores are checked
+DASK_AIM, DASK_NEAR = 0.75, 0.88  # of the goal: the finest aim, and where checks begin
 DASK_PATIENCE = 5  # rounds without progress, for each working set that the violators would fill
 DASK_SMALLEST_BATCH = 1 << 20  # bytes of rows that a pass may send, whatever `cache_size` is

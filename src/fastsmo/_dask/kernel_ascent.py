@@ -45,6 +45,7 @@ class RemoteAscent:
         # `solve_dual` raises huge bounds in stages, for which it needs all the support vectors.
         self.is_staged = bound * typical > tuning.BOUND_STAGES[0] * self.form.least_scale
         self.cap, self.single = math.inf, options.tol >= tuning.FLOAT32_TOL
+        self.n_violators = n_rows
         self.expected: list[float] | None = None  # the levels after the last move
         self.n_iter = self.n_rounds = self.n_checks = self.n_fruitless = self.n_enlargements = 0
         self.least_gap, self.least_violators, self.float64_error = math.inf, math.inf, 0.0
@@ -53,7 +54,10 @@ class RemoteAscent:
         self.is_checking = self.is_done = False
 
     def request(self) -> Request:
-        quotas = np.ceil(self.size * self.shares).astype(np.int64)
+        size = self.size
+        if self.is_checking:  # after which little is left to do
+            size = min(size, tuning.DASK_SMALLEST_SET + tuning.DASK_SET_PER_FREE * self.n_violators)
+        quotas = np.ceil(size * self.shares).astype(np.int64)
         return Request(self.expected, quotas, self.is_staged, self.n_rounds)
 
     # ---- Where the point stands ----
@@ -110,7 +114,7 @@ class RemoteAscent:
         # Every round moves the free variables again, so it should do much else besides.
         wanted = max(2 * self.n_free, min(tuning.DASK_SET_PER_FREE * self.n_free, self.largest_set))
         self.size = max(self.size, min(wanted, tuning.DASK_SET_GROWTH * self.size))
-        if self.form.is_normalised and self.scale < self.gap < 1e6 * self.noise:
+        if self.form.is_normalised and self.scale < 10 * self.gap < 1e7 * self.noise:
             self.shortfall = "imprecise"  # there is no margin
         elif self.gap < 0.7 * self.least_gap:
             self.least_gap, self.n_fruitless, self.n_enlargements = self.gap, 0, 0
@@ -123,7 +127,8 @@ class RemoteAscent:
         elif self.gap < 2e3 * self.noise or self.n_enlargements == MAX_ENLARGEMENTS:
             self.shortfall = "imprecise" if self.gap < 2e3 * self.noise else "stalled"
         else:
-            self.size, self.n_fruitless, self.single = 2 * self.size, 0, False
+            self.size = max(self.size, min(2 * self.size, self.counts.sum() / 2))
+            self.n_fruitless, self.single = 0, False
             self.n_enlargements += 1
 
     def check(self) -> Check:
@@ -138,7 +143,9 @@ class RemoteAscent:
         """Better values for these variables, which come group by group with a row of K each."""
         # A set that has room for all the violators and their neighbours can go much further.
         is_roomy = self.expected is not None and 2 * self.n_violators < self.size
-        aim = max(tuning.DASK_SET_SHARE[bool(is_roomy)] * self.gap, tuning.DASK_AIM * self.goal)
+        # Stages would take a rough solution for one that rounding has spoilt.
+        share = 0.0 if self.is_staged else tuning.DASK_SET_SHARE[bool(is_roomy)]
+        aim = max(share * self.gap, tuning.DASK_AIM * self.goal)
         least = self.form.least_scale
         scale = max(min(1.0, max(self.scale, aim)), least)
         max_iter, tol = self.options.max_iter, aim / min(1.0, scale)
@@ -179,7 +186,7 @@ class RemoteAscent:
 
     def state(self, coef: Floats, is_linear: bool) -> DualState:
         scale, gap = self.scale, self.proven
-        wanted = self.options.tol * (scale if self.form.is_normalised else min(1.0, scale))
+        wanted = self.options.tol * min(1.0, scale)
         status: Status = (self.shortfall or "imprecise") if self.is_done else "halted"
         if gap < wanted and (is_linear or self.float64_error < wanted / 2):
             status = "optimal"

@@ -62,17 +62,19 @@ def separate_all(
     # The search of `two_classes._raise_nu`, for all the problems that need it at once.
     team.follow("state", lambda: None)
     too_small = {p: problems[p].price.nu for p, found in enumerate(best) if found is None}
-    trials = {p: duals.largest_nu(*problems[p].totals) for p in too_small}
+    trials = {p: 0.999 * duals.largest_nu(*problems[p].totals) for p in too_small}
     while trials:
         raised = [problems[p]._replace(price=Price(nu=nu)) for p, nu in trials.items()]
         outcomes = judge(raised, solve_problems(data, raised, {}, options, team))
         for (p, nu), found in zip(list(trials.items()), outcomes, strict=True):
+            found = found if nu > too_small[p] else None
             best[p], too_small[p] = (found, too_small[p]) if found else (best[p], nu)
             del trials[p]
             if (last := best[p]) is None and problems[p].fold is None:
                 raise Inseparable(
                     f"overlap so much with this kernel that nu={problems[p].price.nu} is too small "
-                    f"to leave any margin between them, and so is the largest feasible nu, {nu:.3g}.",
+                    "to leave any margin between them, and so is the largest feasible nu, "
+                    f"{duals.largest_nu(*problems[p].totals):.3g}.",
                     problems[p].labels,
                 )
             if last and last.boundary.nu > tuning.NU_RATIO * too_small[p] and not team.halted:
@@ -84,7 +86,8 @@ def _judge(problem: Separation, solution: Solution, tol: float) -> Separated | N
     """None if the margin is too narrow to be told from none."""
     state, margin = solution.state, 1.0
     if problem.price.nu and state.status in CUT_SHORT:
-        margin = unfinished_margin(state)
+        margin = unfinished_margin(state)  # which moves the model's levels off the state's
+        state = state._replace(gap=state.gap + abs(margin - duals.margin(state.levels)))
     elif problem.price.nu:
         margin = duals.margin(state.levels)
         if not margin * max(tol, 1e-3) > max(state.gap, state.noise):
@@ -93,7 +96,7 @@ def _judge(problem: Separation, solution: Solution, tol: float) -> Separated | N
 
 
 def held_out_values(data: KernelSet, found: list[Separated], folds: Ints, starts: Ints) -> Floats:
-    """The table of `Boundaries.held_out`. The main fits come first, and stand in where no fold does."""
+    """`Boundaries.held_out`. The main fits come first, and stand in where no fold does."""
     table = np.zeros((len(starts) - 2, len(folds)))
     for problem, solution, boundary in found:
         lines, columns = places_of(starts, *problem.labels)
@@ -135,7 +138,7 @@ def regress(
         if tube.nu and C * data.largest_weight * data.typical_value > 1e8 * problem.y_range:
             found = solve(problem._replace(tube=Tube()))  # the tube may have no width
             is_within = np.abs(found.state.coef).sum() <= tube.nu * C * totals.sum()
-            found = found if is_within and found.state.status == "optimal" else None
+            found = found if is_within and found.state.status not in CUT_SHORT else None
         found = in_own_units(found or solve(problem))
         last = Coefficients(found.rows, found.state.coef)
         is_reached = last.at(far_rows) != np.copysign(C * weights, far_y)

@@ -7,7 +7,6 @@ state follows from its rows and the orders so far, so Dask can recompute one tha
 
 from collections.abc import Sequence
 from functools import partial
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 import dask
@@ -127,7 +126,7 @@ class Rounds:
             if p in guesses and len(alpha):
                 coef = guesses[p].at(variables["row"])
                 if self.ascents[p].form.is_normalised and coef.any():  # undo its margin
-                    coef *= np.abs(alpha).sum() / np.abs(coef).sum()
+                    coef *= np.abs(alpha).sum() / np.abs(coef).sum() * (1 + 1e-12)  # past bounds
                 split = int(np.count_nonzero(variables["group"] == 0))
                 box = variables["low"], variables["high"]
                 alpha = Dual(variables["row"], coef, *box, alpha, split).nearest_feasible(coef)
@@ -223,8 +222,7 @@ class Rounds:
         orders = [_sendable(Orders(steps, sources))] * len(self.held)
         advance = partial(tasks.advance, self.setting)
         self.held = list(persist(*self.data.blocks.map(advance, self.held, orders)))
-        take = dask.delayed(attrgetter("offer"), name="offer")
-        return self.joined(compute(*map(take, self.held)))
+        return self.joined(compute(*(own.offer for own in self.held)))
 
     def supports(self, chosen: Sequence[int], with_scores: bool) -> Any:
         return self.ask(partial(tasks.supports, with_scores=with_scores), chosen)

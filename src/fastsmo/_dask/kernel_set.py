@@ -33,8 +33,8 @@ class Survey(NamedTuple):
 class KernelSet:
     """`factors` are the classes' weights, or None without classes.
 
-    `build(sample, scale_gamma)` makes the kernel matrix of a sample, as for a fit in memory, given a
-    function from a kind of kernel to the whole set's gamma='scale'.
+    `build(sample, scale_gamma)` makes the kernel matrix of a sample, as for a fit in memory, given
+    a function from a kind of kernel to the whole set's gamma='scale'.
     """
 
     def __init__(

@@ -173,7 +173,7 @@ def _publish_pairs(model: Any, data: KernelSet, found: list[models.Separated]) -
         index, places = i * (2 * k - i - 3) // 2 + j - 1, rows.searchsorted(solution.rows)
         table.coef[np.where(labels[places] == i, j - 1, i), columns[places]] = state.coef / margin
         table.intercepts[index] = duals.intercept(state) / margin
-        table.gaps[index], table.n_iter[index] = state.gap / margin, state.n_iter
+        table.gaps[index], table.n_iter[index] = state.gap / min(margin, 1.0), state.n_iter
         table.methods |= state.methods
         table.large[index] = boundary
     labelled = gathered._replace(
