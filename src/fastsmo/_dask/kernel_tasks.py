@@ -250,15 +250,15 @@ def starts(
     rows, variables = Rows(block.y, block.weights, setting.factors, held.folds), {}
     for p, step in orders.steps.items():
         dual = _dual(step, rows)
-        is_guessed = np.isin(held.first_row + dual.by_variable(dual.rows), guessed.get(p, ()))
-        chosen = ((dual.start != 0) | is_guessed).nonzero()[0]
+        is_guessed = np.isin(held.first_row + dual.rows, guessed.get(p, ()))
+        chosen = ((dual.start != 0) | np.resize(is_guessed, len(dual.start))).nonzero()[0]
         variables[p] = _describe(held, dual, chosen, dual.start, np.zeros(len(dual.rows)))
     return _offer(setting, block, held, variables, {})
 
 
 def supports(
     setting: Setting, block: Block, held: Holding, orders: Orders, with_scores: bool
-) -> tuple[Offer, dict[int, Floats]]:
+) -> tuple[Offer, dict[int, Any]]:
     """The variables that are not 0, and if asked, all the scores."""
     rows, variables, scores = Rows(block.y, block.weights, setting.factors, held.folds), {}, {}
     for p, step in orders.steps.items():
