@@ -47,14 +47,13 @@ class Regression(NamedTuple):
     has_intercept: bool = False
 
     def problems(self, y: Floats, weights: Floats) -> Problems:
-        cost, cap = self.C * weights, np.inf  # a squared loss's optimum does follow its outliers
-        if not self.loss.squared:
-            used = y[cost > 0]
-            size = typical_size(np.abs(used), 0.25)
-            if self.has_intercept and size:
-                center = np.partition(used, len(used) // 2)[len(used) // 2]
-                size = min(size, typical_size(np.abs(used - center), 0.25) or size)
-            cap = CAP * usual_cost(cost) * size
+        cost = self.C * weights
+        used = y[cost > 0]
+        size = typical_size(np.abs(used), 0.25)
+        if self.has_intercept and size:
+            center = np.partition(used, len(used) // 2)[len(used) // 2]
+            size = min(size, typical_size(np.abs(used - center), 0.25) or size)
+        cap = usual_cost(cost) * (CAP * size) ** (1 + self.loss.squared)
         return Problems(self.loss, y[None], cost[None], np.array([cap]))
 
 
