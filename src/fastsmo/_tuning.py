@@ -35,6 +35,7 @@ DEAR_CYCLES = 160  # for a panel's values, from which reading them from the cach
 CACHED_SHARE = 6  # the cache is used if it holds one row in this many
 WHOLE_ROWS = 1024  # up to which a cached matrix is computed at once, not row by row
 STORED_CYCLES = 24  # of a row, from which storing all of K repays several uses
+TINY_PAIR_ROWS = 150  # in a typical pair, up to which packing costs more than storing any values
 STORED_PAIR_ROWS = 2500  # in a typical pair of classes, up to which pairs need most of K
 STORED_FLOAT32_MARGIN = 1000  # tol over one stored term's rounding: room for that many terms
 WIDE_COLUMNS_PER_ROW = 8  # from which BLAS on slabs of columns beats packing whole rows
@@ -47,11 +48,14 @@ PREDICTION_TEAM_CYCLES = 1e6  # of a prediction, from which it is worth counting
 # Times are flat around these, on the same data.
 
 TINY_ROWS = 32  # up to which a problem is solved a hundred times finer, at no cost
-SMALL_VARIABLES = 400  # up to which a problem is a single working set
+SMALL_VARIABLES = 600  # up to which a problem is a single working set
 SMALLEST_SET, LARGEST_SET = 128, 1024  # variables in a working set
 SET_SHARE = 0.15  # of the gap, to which a working set is solved
 NEST_SHARE = 0.1  # and a nested level
 ACTIVE_SHARE = 0.3  # of the gap: rows that are this near to violating are not shrunk
+BATCH_SHARE = 0.08  # of the rows: the violators that join the free ones, when most rows violate
+CROWDED_STEPS = 0.8  # per variable in one round, from which the working set grows
+CACHED_FREE = 0.4  # share of a level's rows that are free, from which any values are cached
 SAMPLED_ROWS = 4000  # above which a cold start begins on a sample
 PHASE_STEPS = (8, 40)  # per row, in the first phase of SMO: if K has low rank, and if it may not
 FLOAT32_TOL = 1e-5  # under which nearly every row would need float64 anyway

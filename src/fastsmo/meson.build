@@ -31,7 +31,7 @@ modules = {
   '_simd': ['dispatch'],
   '_parallel': ['guard', 'scratch', 'pool', 'team', 'tasks'],
 
-  '_data': ['matrix', 'compress', 'compensated'],
+  '_data': ['matrix', 'compress', 'compensated', 'take'],
 
   '_kernels': ['values', 'tiles', 'stored', 'cache', 'exact'],
   '_solvers/dual': ['smo', 'optimality', 'small'],

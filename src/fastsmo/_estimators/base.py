@@ -1,6 +1,7 @@
 """What all the estimators share: parameter checks, the frame of a fit, and pickling."""
 
 import functools
+import inspect
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, ClassVar, TypeVar
@@ -42,6 +43,13 @@ def lazy_on_dask(method: Method) -> Method:
         return method(self, X)
 
     return wrapper  # type: ignore[return-value]
+
+
+@functools.cache
+def _defaults(cls: Any) -> dict[str, Any]:
+    """Those of fastsmo's own class, which need no check."""
+    own = next(base for base in cls.__mro__ if base.__module__ == "fastsmo")
+    return {name: p.default for name, p in inspect.signature(own).parameters.items()}
 
 
 class Versioned:
@@ -93,7 +101,11 @@ class Estimator(Versioned, CallbackSupportMixin, BaseEstimator):
             )
 
     def _check_parameters(self) -> None:
-        parameters.check(type(self).__name__, vars(self), self._rules)
+        values, defaults = vars(self), _defaults(type(self))
+        changed = {
+            k: rule for k, rule in self._rules.items() if values[k] is not defaults.get(k, rule)
+        }
+        parameters.check(type(self).__name__, values, changed)
 
     def _validate_params(self) -> None:  # scikit-learn's would go by its own classes' rules
         self._check_parameters()

@@ -1,5 +1,6 @@
 """What the five kernel models share: the fitted arrays, warnings, and prediction."""
 
+import math
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, NamedTuple
 
@@ -8,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fastsmo import _tuning as tuning
 from fastsmo._data.matrix import Matrix
+from fastsmo._data.take import take_rows
 from fastsmo._estimators import parameters as rules
 from fastsmo._estimators.base import Estimator
 from fastsmo._estimators.inputs import as_public_csr, read_matrix, require_finite
@@ -80,7 +82,7 @@ class KernelEstimator(Estimator):
     shrinking: bool
     cache_size: float
     max_iter: int
-    _packed: tuple[tuple[Any, ...], KernelModel]  # and what it was made from; never pickled
+    _packed: list[tuple[Any, KernelModel]]  # once in use, with what it was made from; not pickled
     _stored_model: StoredModel | None = None  # in its place, after a fit to a transient view
     _needs_y: ClassVar = True
     _sums_to_zero: ClassVar = True  # the coefficients; then a linear kernel's origin is free
@@ -117,9 +119,11 @@ class KernelEstimator(Estimator):
     def _options(self) -> Options:
         return Options(float(self.tol), int(self.max_iter), bool(self.shrinking))
 
-    def _stored(self, K: KernelMatrix, rows: Ints, bound: float, team: Team) -> KernelMatrix:
+    def _stored(
+        self, K: KernelMatrix, rows: Ints, bound: float, team: Team, is_scattered: bool = False
+    ) -> KernelMatrix:
         """K with all its values in memory, if they are dear and fit in `cache_size`."""
-        dtype = K.storage_type(len(rows), bound, self.tol)
+        dtype = K.storage_type(len(rows), bound, self.tol, is_scattered)
         return K.stored(rows, dtype, team) if dtype else K
 
     def _can_warm_start(self, n_rows: int) -> bool:
@@ -134,10 +138,10 @@ class KernelEstimator(Estimator):
         """Of the rows, by more than `tol`."""
         return not self._may_resume
 
-    def _store(self, X: Data, matrix: Matrix, K: KernelMatrix, fitted: Fitted) -> None:
+    def _store(self, X: Data, matrix: Matrix, K: KernelMatrix, fitted: Fitted, team: Team) -> None:
         """Set the fitted attributes, and warn of any shortfall."""
         support, counts, dual_coef, intercepts = fitted[:4]
-        if not np.isfinite(dual_coef.sum() + intercepts.sum()):
+        if not math.isfinite(dual_coef.sum() + intercepts.sum()):
             raise ValueError(OVERFLOW)
         self._gamma, self._center = K.kernel.gamma, K.kernel.center
         self._sparse, self._methods = matrix.is_sparse, tuple(sorted(fitted.methods))
@@ -147,6 +151,7 @@ class KernelEstimator(Estimator):
         self._n_support: Ints = counts.astype(np.int32)
         self._dual_coef_, self._intercept_ = dual_coef, intercepts
         self._primal_coef: Floats | None = None
+        self._packed = []
         self.support_vectors_: Any = np.empty((0, 0))
         if isinstance(X, RowView):
             self.shape_fit_ = len(X), matrix.n_columns
@@ -154,18 +159,18 @@ class KernelEstimator(Estimator):
             if X.is_transient and not fitted.weights:
                 self._stored_model = StoredModel.if_precise(K, support, dual_coef, counts, self.tol)
         if self._stored_model is None:
-            self._store_vectors(X, matrix, K, fitted)
+            self._store_vectors(X, matrix, K, fitted, team)
         self.intercept_ = intercepts * self._public_sign + 0.0
         # An intercept is rounded on its way back from y's median, or from the center.
         self.kkt_gap_ = fitted.gap + 2 * UNIT64 * float(np.abs(intercepts).max())
         self._report(K, fitted.statuses)
 
-    def _store_vectors(self, X: Data, matrix: Matrix, K: KernelMatrix, fitted: Fitted) -> None:
+    def _store_vectors(self, X: Data, matrix: Matrix, K: KernelMatrix, fitted: Fitted, team: Team) -> None:
         support, dual_coef = fitted.support, fitted.dual_coef
         if callable(self.kernel):
             self.shape_fit_ = tuple(getattr(X, "shape", (matrix.n_rows,)))
         elif is_built_in(self.kernel):
-            self.support_vectors_ = matrix.X[support].astype(np.float64, copy=False)
+            self.support_vectors_ = take_rows(matrix, support, team)
 
         self.dual_coef_: Any = dual_coef * self._public_sign
         if self._sparse:
@@ -175,7 +180,6 @@ class KernelEstimator(Estimator):
             self.dual_coef_ = as_public_csr((self.dual_coef_.ravel(), *parts), dual_coef.shape)
         if K.kernel.is_linear:
             self._leave_center(K, fitted.weights)
-        self._model()
 
     def _leave_center(self, K: KernelMatrix, weights: dict[int, Floats]) -> None:
         """A linear kernel's intercepts were found for rows that are taken about a center."""
@@ -190,7 +194,7 @@ class KernelEstimator(Estimator):
             self._intercept_ -= next(
                 self._model().values(Matrix(self._center[None]), zeros, Team())
             )[0]
-            del self._packed  # which has made the arrays read-only
+            self._packed = []  # which has made the arrays read-only
             self._dual_coef_, vectors = self._dual_coef_.copy(), self.support_vectors_
             (vectors.data if self._sparse else vectors).flags.writeable = True
 
@@ -224,8 +228,10 @@ class KernelEstimator(Estimator):
         arrays = id(vectors), id(self._dual_coef_), id(self._center), id(self._primal_coef)
         key = (*arrays, counts.tobytes(), self._intercept_.shape, self.shape_fit_)
         key += (self.kernel, self._gamma, self.degree, self.coef0)
-        if (packed := vars(self).get("_packed")) and packed[0] == key:
-            return packed[1]
+        packed = self.__dict__.setdefault("_packed", [])
+        for made_from, model in packed:
+            if made_from == key:
+                return model
         sizes = counts.tolist()
         if not (
             vectors.ndim == 1 + built_in
@@ -240,11 +246,9 @@ class KernelEstimator(Estimator):
         kernel = None
         if built_in:
             kernel = BUILT_IN[self.kernel](self._gamma, self.degree, self.coef0, self._center)
-        self._packed = (
-            key,
-            KernelModel(kernel, vectors, self._dual_coef_, counts, self._primal_coef),
-        )
-        return self._packed[1]
+        model = KernelModel(kernel, vectors, self._dual_coef_, counts, self._primal_coef)
+        packed[:] = [(key, model)]
+        return model
 
     def _migrate(self, state: dict[str, Any], version: int) -> None:
         if version < 2 and "intercept_" in state:  # it kept no record of its gap

@@ -110,7 +110,7 @@ class KernelClassifier(Classifier, KernelEstimator, metaclass=ABCMeta):
         # Small pairs need most of K, as do a large nu and the folds behind probabilities.
         limit = tuning.FLOAT64_ROWS if classes.k == 2 else tuning.STORED_PAIR_ROWS
         if price.nu > 0.3 or self._wants_probability() or classes.typical_pair <= limit:
-            K = self._stored(K, classes.rows, price.C * weights.max(), team)
+            K = self._stored(K, classes.rows, price.C * weights.max(), team, classes.is_scattered)
         return LabelledSet(X, matrix, K, names, classes, factors, row_weights, weights, totals)
 
     def _last_state(self, data: LabelledSet) -> Boundaries | None:
@@ -156,7 +156,7 @@ class KernelClassifier(Classifier, KernelEstimator, metaclass=ABCMeta):
                 if b.state.weights is not None
             },
         )
-        self._store(data.X, data.matrix, data.K, fitted)
+        self._store(data.X, data.matrix, data.K, fitted, team)
         if nu := self._price().nu:
             self._record_nu(data, nu, {p: b.nu for p, b in sorted(large.items()) if b.nu > nu})
 

@@ -53,7 +53,7 @@ class SingleOutput(KernelEstimator):
             *(np.array([duals.intercept(state)]), state.gap, {state.status}, state.methods),
             {} if state.weights is None else {0: state.weights},
         )
-        self._store(data.X, data.matrix, data.K, fitted)
+        self._store(data.X, data.matrix, data.K, fitted, team)
 
     def _values(self, X: Data) -> Floats:
         return self._decide(X, lambda values: values[:, 0])

@@ -135,7 +135,7 @@ cdef class Submatrix:
         """Start caching if about `n_rows` rows fit, keeping any that are there already."""
         cdef int64_t count = self.targets.count
         cdef int64_t row_bytes = round_up(count, self.values.width) * self.values.table.real_bytes
-        self.is_cached = self.budget.nominal // row_bytes >= n_rows
+        self.is_cached = self.values.value_cycles > 0 and self.budget.nominal // row_bytes >= n_rows
         if self.is_cached:
             self.cache.prepare((<char*>self.targets.ids)[:8 * count], count, row_bytes)
         return 0

@@ -134,7 +134,7 @@ class Sources(NamedTuple):
     """What a bound needs to know of the rows z_j."""
 
     farthest: float  # their largest norm term
-    cutoff: Bound  # any t >= 0; the bound is tightest at log2(sum |a_j| / mass)
+    cutoff: Bound | None  # any t >= 0, at best log2(sum |a_j| / mass); None is quick and loose
 
 
 class Linear(Kernel):
@@ -249,7 +249,11 @@ class Exponential(Kernel):
         2 t; and K t <= K c + 0.54 * 2 ** -c for any cutoff c. Beyond FAR_NORM, D is summed
         from differences, and the norms do not enter."""
         norms = np.minimum(norms, FAR_NORM)
-        near, per_norm = 2 * (norms + sources.cutoff), 0.75 * unit * roundings
+        per_norm = 0.75 * unit * roundings
+        if sources.cutoff is None:
+            rest = per_norm * min(sources.farthest, FAR_NORM) + (8 * unit + relative)
+            return per_norm * norms + rest, 2.0**-99
+        near = 2 * (norms + sources.cutoff)
         tail = np.where(near < sources.farthest, 1.08 * np.exp2(-sources.cutoff), 0)
         A = per_norm * (norms + np.minimum(near, sources.farthest)) + (8 * unit + relative)
         return A, per_norm * tail + 2.0**-99  # smaller values are flushed to this

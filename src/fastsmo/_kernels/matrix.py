@@ -46,8 +46,9 @@ class KernelMatrix:
             matrix, self.columns = without_empty_columns(matrix)
         self.matrix, self.rows = matrix, kernel.prepare(matrix, team)
         self.magnitudes = kernel.magnitudes(self.rows.norms)
-        self.farthest = float(self.rows.norms[kept].max())
-        self.largest = float(self.magnitudes[kept].max())
+        norms = self.rows.norms[kept]
+        extreme = norms.argmax()  # magnitudes never fall as norms rise
+        self.farthest, self.largest = float(norms[extreme]), float(self.magnitudes[kept[extreme]])
         if not (self.farthest < 1e300 and self.largest < 1e150):
             raise ValueError(OVERFLOW)
         self.is_precomputed = isinstance(kernel, Precomputed)
@@ -56,6 +57,7 @@ class KernelMatrix:
         self.is_reused, self.share = False, 1.0  # see `keeping`
         self.rescue_lock = threading.Lock()  # one large rescue at a time keeps to `cache_size`
         self._caches: list[RowCache] = []
+        self._terms: dict[bool, Floats] = {}
 
     def keeping(self, kept: Ints, share: float) -> "KernelMatrix":
         """This matrix for one of many fits, which uses the `kept` rows and that `share` of the
@@ -63,7 +65,7 @@ class KernelMatrix:
         other = copy.copy(self)
         for name in ("typical_value", "float32_error"):
             vars(other).pop(name, None)
-        other.kept, other.is_reused, other.share = kept, True, share
+        other.kept, other.is_reused, other.share, other._terms = kept, True, share, {}
         other.farthest = float(self.rows.norms[kept].max())
         other.largest = float(self.magnitudes[kept].max())
         return other
@@ -90,10 +92,12 @@ class KernelMatrix:
         suits = self.kernel.suits_float32(self.rows, self.farthest)
         if len(self.kept) <= tuning.FLOAT64_ROWS or not suits[self.kept].all():
             return math.inf
-        return _median(self.entry_errors(True, 0)[self.kept]) * math.sqrt(self.typical_value) / 3
+        return (
+            _median(np.add(*self._usual_terms(True))[self.kept]) * math.sqrt(self.typical_value) / 5
+        )
 
     def error_terms(
-        self, rows: Ints | slice, single: bool, n_terms: float, cutoff: Floats | float
+        self, rows: Ints | slice, single: bool, n_terms: float, cutoff: Floats | float | None
     ) -> tuple[Floats | float, Floats | float]:
         """See `functions`: A and B for these rows' sums of `n_terms` values."""
         relative = (n_terms + 2) * UNIT64
@@ -114,19 +118,33 @@ class KernelMatrix:
         """On each target's computed K[target, rows] @ coef, given its computed mass or more."""
         total = float(np.einsum("i,i", np.abs(coef), self.magnitudes[rows])) + 1e-300
         mass = np.clip(1.2 * mass + 1e-6 * total, 1e-6 * total, total)  # it was rounded too
-        A, B = self.error_terms(targets, single, np.count_nonzero(coef), np.log2(total / mass))
+        if len(rows) < len(self.kept) / 4:  # one of many problems: not worth its own cutoffs
+            A, B = self._usual_terms(single)
+            return A[targets] * mass + B[targets] * total
+        A, B = self.error_terms(targets, single, len(rows), np.log2(total / mass))
         return A * mass + B * total
+
+    def _usual_terms(self, single: bool) -> Floats:
+        if (terms := self._terms.get(single)) is None:
+            terms = np.empty((2, self.matrix.n_rows))
+            terms[0], terms[1] = self.error_terms(slice(None), single, len(self.kept) / 4, 5.0)
+            self._terms[single] = terms
+        return terms
 
     def entry_errors(self, single: bool, n_terms: int) -> Floats:
         """e, such that a sum of `n_terms` values is off by at most e_i sum_j |a_j| r_j."""
-        A, B = self.error_terms(slice(None), single, n_terms, 0.0)
+        A, B = self.error_terms(slice(None), single, n_terms, None)
         return np.add(A, B, out=np.empty(len(self.magnitudes)))
 
-    def storage_type(self, n_rows: int, largest_coef: float, tol: float) -> type | None:
-        """What to keep the values of `n_rows` rows in, if they are dear and will fit."""
-        if self.store is not None or self.rows.cycles < tuning.STORED_CYCLES:
+    def storage_type(
+        self, n_rows: int, largest_coef: float, tol: float, is_scattered: bool = False
+    ) -> type | None:
+        """What to keep the values of `n_rows` rows in, if they will fit and are dear; as any are
+        to many tiny problems, whose rows are scattered."""
+        if self.store is not None or (self.rows.cycles < tuning.STORED_CYCLES and not is_scattered):
             return None
-        if self.rank < n_rows / tuning.PRIMAL_ROWS_PER_FEATURE and n_rows > tuning.FLOAT64_ROWS:
+        is_primal = n_rows > max(tuning.FLOAT64_ROWS, tuning.PRIMAL_ROWS_PER_FEATURE * self.rank)
+        if is_primal and not is_scattered:
             return None
         count = n_rows * _padded(n_rows)
         rounding = UNIT32 * largest_coef * self.largest**2
@@ -139,11 +157,19 @@ class KernelMatrix:
         return np.float64 if 8 * count <= self.cache_bytes else None
 
     def stored(
-        self, rows: Ints, dtype: type, team: Team, products: Floats | None = None
+        self,
+        rows: Ints,
+        dtype: type,
+        team: Team,
+        products: Floats | None = None,
+        skips: Ints | None = None,
     ) -> "KernelMatrix":
         """This matrix for problems on `rows` alone, with half their values computed at once and
         all of them kept. Problems are quickest on rows that are neighbours in that order.
-        `products` is the float64 store of a linear kernel on the same rows and center."""
+
+        `products` is the float64 store of a linear kernel on the same rows and center. `skips` are
+        values that no problem needs: see `Tiles.square`.
+        """
         array = np.empty((len(rows), _padded(len(rows))), dtype if products is None else float)
         array[:, len(rows) :] = 0
         tiles = Tiles(self.kernel, self.rows, self.rows, False, team)
@@ -153,13 +179,13 @@ class KernelMatrix:
             np.multiply(products, self.kernel.scale**2, out=array)
         elif by_blas := by_blas and dtype is np.float64:
             np.multiply(self._products(rows, team), self.kernel.scale**2, out=array[:, : len(rows)])
-        tiles.square(rows, array, has_products=by_blas or products is not None)
+        tiles.square(rows, array, by_blas or products is not None, skips)
         array = array.astype(dtype, copy=False)
         places = np.full(self.matrix.n_rows, -1)
         places[rows] = np.arange(len(rows))
         other = copy.copy(self)
         vars(other).pop("float32_error", None)
-        other.store, other._caches = Store(array, places), []
+        other.store, other._caches, other._terms = Store(array, places), [], {}
         other.cache_bytes = max(self.cache_bytes - array.nbytes, self.cache_bytes // 8)
         return other
 

@@ -49,7 +49,7 @@ cdef class Stored(Values):
 
     def __init__(self, array, const int64_t[::1] places, bint single, Team team not None):
         self.table, self.team, self.single = table_for(single), team, single
-        self.width, self.value_cycles = self.table.width, 2
+        self.width, self.value_cycles = self.table.width, 0
         self.storage, self.size = table_for(array.dtype == np.float32), len(array)
         if array.shape[1] < self.size or np.max(places) >= self.size:
             raise ValueError("The places do not match the array.")

@@ -54,7 +54,8 @@ cdef class Tiles(Values):
     cdef Targets targets
     cdef Sink sink
     cdef int64_t chunk_panels
-    cdef bint is_triangle        # each panel takes the sources up to its own last row
+    cdef bint is_triangle        # each panel takes the sources up to its own last row,
+    cdef const int64_t* skips    # but for a range of them, if this gives one for each target
 
     def __init__(self, kernel, sources, targets, bint single, Team team not None):
         cdef Matrix left = sources.matrix, right = targets.matrix
@@ -89,9 +90,13 @@ cdef class Tiles(Values):
             if slotted:
                 self.seats[seat].slots = <int32_t*>self.scratch.take(4 * right.n_columns, True)
 
-    def square(self, ids, out, bint has_products=False):
+    def square(self, ids, out, bint has_products=False, skips=None):
         """Write K[ids, ids] into `out`, whose rows are padded to whole panels. It may be float32
-        whatever the working precision; or it may hold the rows' scaled products already."""
+        whatever the working precision; or it may hold the rows' scaled products already.
+
+        `skips` is (row, 2): a range of earlier rows whose values with that row nobody will read.
+        Its ends must not fall from row to row.
+        """
         cdef Targets targets = Targets(checked_ids(ids, min(self.n_sources, self.n_targets)),
                                        len(ids), NULL)
         cdef bint single = out.dtype == np.float32
@@ -102,13 +107,18 @@ cdef class Tiles(Values):
         cdef void** rows = <void**>scratch.take(targets.count * sizeof(void*))
         cdef char* start = <char*>address(out)
         cdef int64_t s, stride = out.strides[0]
-        with nogil:
-            for s in range(targets.count):
-                rows[s] = start + s * stride
-            if has_products:
-                self.apply_link(targets, rows)
-            else:
-                self.write_square(targets, rows, single)
+        if skips is not None:
+            self.skips = checked_ids(skips.reshape(2 * targets.count), targets.count + 1)
+        try:
+            with nogil:
+                for s in range(targets.count):
+                    rows[s] = start + s * stride
+                if has_products:
+                    self.apply_link(targets, rows)
+                else:
+                    self.write_square(targets, rows, single)
+        finally:
+            self.skips = NULL
 
     cdef int pack(self, Targets targets) except -1 nogil:
         self.targets = targets
@@ -175,6 +185,13 @@ cdef class Tiles(Values):
                              round_up(n_panels, self.chunk_panels) // self.chunk_panels,
                              n_panels * panel_cycles)
 
+    cdef (int64_t, int64_t) skipped(self, int64_t index) noexcept nogil:
+        """The sources that none of a panel's rows needs."""
+        cdef int64_t first = index * self.width, last = min(first + self.width, self.targets.count)
+        if self.skips == NULL or not self.is_triangle:
+            return 0, 0
+        return self.skips[2 * (last - 1)], self.skips[2 * first + 1]
+
     cdef Panel panel_at(self, int64_t index, int64_t seat) noexcept nogil:
         """Describe a panel of the targets; past the last one, `count` is not positive."""
         cdef Panel panel = self.seats[seat]
@@ -201,7 +218,8 @@ cdef void evaluate_job(void* tiles, int64_t chunk, int64_t seat) noexcept nogil:
     cdef const Kernel* kernel = &(<Tiles>tiles).kernel
     cdef Sink sink = (<Tiles>tiles).sink
     cdef Sources sources = (<Tiles>tiles).sources
-    cdef int64_t index, size = (<Tiles>tiles).chunk_panels
+    cdef (int64_t, int64_t) gap
+    cdef int64_t first, index, size = (<Tiles>tiles).chunk_panels
     cdef Panel panel
     for index in range(chunk * size, (chunk + 1) * size):
         panel = (<Tiles>tiles).panel_at(index, seat)
@@ -216,8 +234,27 @@ cdef void evaluate_job(void* tiles, int64_t chunk, int64_t seat) noexcept nogil:
         elif (<Tiles>tiles).targets.panels == NULL:
             table.pack_panel(kernel, &panel)
         sink.offset = index * table.width
-        table.evaluate(kernel, &sources, &panel, &sink)
+        gap = (<Tiles>tiles).skipped(index)
+        if gap[0] < gap[1]:
+            first = sources.ids - (<Tiles>tiles).targets.ids
+            evaluate_some(table, kernel, sources, &panel, sink, 0, gap[0] - first)
+            evaluate_some(table, kernel, sources, &panel, sink, gap[1] - first, sources.count)
+        else:
+            table.evaluate(kernel, &sources, &panel, &sink)
         table.release_panel(&panel)
+
+
+cdef inline void evaluate_some(const Table* table, const Kernel* kernel, Sources sources,
+                               const Panel* panel, Sink sink, int64_t begin,
+                               int64_t end) noexcept nogil:
+    begin, end = max(begin, 0), min(end, sources.count)
+    if begin < end:
+        sources.ids, sources.starts = sources.ids + begin, sources.starts + begin
+        if sources.columns == NULL:
+            sources.values = (<char*>sources.values
+                              + begin * sources.side.rows.n_columns * table.real_bytes)
+        sources.count, sink.rows = end - begin, sink.rows + begin
+        table.evaluate(kernel, &sources, panel, &sink)
 
 
 cdef void mirror_job(void* tiles, int64_t chunk, int64_t seat) noexcept nogil:
@@ -226,7 +263,10 @@ cdef void mirror_job(void* tiles, int64_t chunk, int64_t seat) noexcept nogil:
     cdef int64_t s, t, width = (<Tiles>tiles).width, begin = chunk * width
     cdef int64_t left, end = min(begin + width, (<Tiles>tiles).targets.count)
     cdef bint single = (<Tiles>tiles).sink.single
+    cdef (int64_t, int64_t) gap = (<Tiles>tiles).skipped(chunk)
     for left in range(0, begin, 8):
+        if gap[0] <= left and left + 8 <= gap[1]:
+            continue
         for s in range(begin, end):
             for t in range(left, left + 8):
                 if single:

@@ -21,7 +21,7 @@ cdef class Values:
     cdef readonly Team team
     cdef readonly int64_t width          # outputs are padded to a multiple of this
     cdef readonly bint single
-    cdef readonly double value_cycles    # roughly, for one kernel value
+    cdef readonly double value_cycles    # roughly, to compute one; 0 if they are looked up
     cdef int64_t n_sources, n_targets
     cdef int64_t panel_bytes             # to pack `width` targets ahead; 0 if that is not done
 

@@ -22,6 +22,7 @@ from fastsmo._simd.table cimport Kernel, Panel, Rows, Side, Sink, Sources, Table
 cdef enum:
     BLOCK = 30                   # queries at a time,
     BLOCK_BYTES = 4000000        # unless their kernel values would take more than this
+    SLAB = 512                   # support vectors whose values one output sums at a time
     UNSETTLED = -1
 
 cdef struct Model:
@@ -44,6 +45,8 @@ cdef struct Model:
 cdef struct Seat:
     Sources sources
     void* lines[BLOCK]           # real: each query's kernel values
+    double sums[BLOCK]           # of a model with one output,
+    double masses[BLOCK]         # and of its terms' sizes
     int64_t* losses
 
 cdef struct Call:
@@ -167,6 +170,7 @@ cdef class Expansion:
                 load(&call, call.seats, s)
                 team.run(panels_job, &call, round_up(model.n_panels, call.share) // call.share,
                          cycles)
+                sum_lines(model, call.seats)
                 finish(&call, call.seats, s)
         return 0
 
@@ -179,16 +183,29 @@ cdef inline Panel panel_at(const Model* model, int64_t index) noexcept nogil:
 
 cdef void block_job(void* context, int64_t block, int64_t seat) noexcept nogil:
     cdef Call* call = <Call*>context
-    load(call, call.seats + seat, block)
-    if call.model.panels != NULL:
-        evaluate(call.model, call.seats + seat, 0, call.model.n_panels)
-    finish(call, call.seats + seat, block)
+    cdef const Model* model = call.model
+    cdef Seat* own = call.seats + seat
+    cdef int64_t first, begin = 0
+    load(call, own, block)
+    if model.n_outputs == 1 and model.panels != NULL and model.words == NULL:
+        # One output needs each value just once, so a slab of them never leaves the cache.
+        while begin < model.n_vectors:
+            first = begin // model.table.width
+            evaluate(model, own, first, min(first + SLAB // model.table.width, model.n_panels),
+                     begin)
+            sum_slab(model, own, begin, 0)
+            begin += SLAB
+    else:
+        if model.panels != NULL:
+            evaluate(model, own, 0, model.n_panels, 0)
+        sum_lines(model, own)
+    finish(call, own, block)
 
 
 cdef void panels_job(void* context, int64_t chunk, int64_t seat) noexcept nogil:
     cdef Call* call = <Call*>context
     evaluate(call.model, call.seats, chunk * call.share,
-             min((chunk + 1) * call.share, call.model.n_panels))
+             min((chunk + 1) * call.share, call.model.n_panels), 0)
 
 
 cdef inline double value_at(const Rows* rows, int64_t k) noexcept nogil:
@@ -202,6 +219,8 @@ cdef void load(Call* call, Seat* seat, int64_t block) noexcept nogil:
     cdef int64_t s, j, row
     seat.sources.ids = call.rows + block * call.block
     seat.sources.count = min(call.block, call.n_rows - block * call.block)
+    for s in range(seat.sources.count):
+        seat.sums[s] = seat.masses[s] = 0
     if model.panels != NULL and model.words == NULL:
         model.table.load_sources(&model.kernel, &seat.sources)
         return
@@ -231,31 +250,54 @@ cdef void sum_postings(const Model* model, const Rows* rows, int64_t row, void* 
                 model.places + begin if count < padded else NULL, min(count, padded), out)
 
 
-cdef void evaluate(const Model* model, Seat* seat, int64_t begin, int64_t end) noexcept nogil:
+cdef void evaluate(const Model* model, Seat* seat, int64_t begin, int64_t end,
+                   int64_t shift) noexcept nogil:
+    """Write these panels' values to the lines, `shift` places to the left of their own."""
     cdef Sink sink = Sink(&seat.lines[0], model.table.real_bytes == 4, 0, NULL, 0, NULL, NULL)
     cdef Panel panel
     cdef int64_t index
     for index in range(begin, end):
-        panel, sink.offset = panel_at(model, index), index * model.table.width
+        panel, sink.offset = panel_at(model, index), index * model.table.width - shift
         model.table.evaluate(&model.kernel, &seat.sources, &panel, &sink)
+
+
+cdef void sum_slab(const Model* model, Seat* seat, int64_t begin, int64_t place) noexcept nogil:
+    cdef int64_t s, size = model.table.real_bytes
+    for s in range(seat.sources.count):
+        seat.sums[s] += model.table.weigh(
+            <char*>seat.lines[s] + place * size, model.coef + begin * size,
+            min(<int64_t>SLAB, model.n_vectors - begin), &seat.masses[s])
+
+
+cdef void sum_lines(const Model* model, Seat* seat) noexcept nogil:
+    cdef int64_t begin = 0
+    while model.n_outputs == 1 and begin < model.n_vectors:
+        sum_slab(model, seat, begin, begin)
+        begin += SLAB
 
 
 cdef void finish(Call* call, Seat* seat, int64_t block) noexcept nogil:
     cdef int64_t s, i, j, place, k = call.model.k
-    cdef double mass = 0
+    cdef double value, mass = 0
     cdef double* out
+    cdef int result
     for s in range(seat.sources.count):
-        place = block * call.block + s
-        if call.winners != NULL:
+        place, value = block * call.block + s, seat.sums[s] + call.intercepts[0]
+        if call.model.n_outputs == 1 and call.winners != NULL:
+            result = sign_of(call, place, value, seat.masses[s])
+            call.winners[place] = UNSETTLED if result == UNSETTLED else 1 - result
+        elif call.model.n_outputs == 1:
+            call.values[place] = value
+        elif call.winners != NULL:
             call.winners[place] = winner(call, place, seat.lines[s], seat.losses)
-            continue
-        out = call.values + place * call.model.n_outputs
-        for i in range(call.model.n_outputs if k == 1 else 0):  # class 0's line against i + 1
-            out[i] = class_sum(call.model, seat.lines[s], 0, i + 1, &mass) + call.intercepts[i]
-        for i in range(k):
-            for j in range(i + 1, k):
-                out[0] = pair_value(call, seat.lines[s], i, j, &mass)
-                out += 1
+        else:
+            out = call.values + place * call.model.n_outputs
+            for i in range(call.model.n_outputs if k == 1 else 0):  # class 0's line against i + 1
+                out[i] = class_sum(call.model, seat.lines[s], 0, i + 1, &mass) + call.intercepts[i]
+            for i in range(k):
+                for j in range(i + 1, k):
+                    out[0] = pair_value(call, seat.lines[s], i, j, &mass)
+                    out += 1
 
 
 cdef inline double class_sum(const Model* model, const void* line, int64_t c, int64_t other,
@@ -269,20 +311,24 @@ cdef inline double class_sum(const Model* model, const void* line, int64_t c, in
 cdef inline double pair_value(Call* call, const void* line, int64_t i, int64_t j,
                               double* mass) noexcept nogil:
     cdef const Model* model = call.model
-    if model.k <= 2:
-        return model.table.weigh(line, model.coef, model.n_vectors, mass) + call.intercepts[0]
     return (class_sum(model, line, i, j, mass) + class_sum(model, line, j, i, mass)
             + call.intercepts[i * (2 * model.k - i - 3) // 2 + j - 1])
+
+
+cdef inline int sign_of(Call* call, int64_t place, double value, double mass) noexcept nogil:
+    """1 for a value that is surely positive, 0 for one that surely is not, or UNSETTLED."""
+    if call.bounds != NULL and not (
+            fabs(value) > call.bounds[place] * mass + call.bounds[call.n_rows + place]):
+        return UNSETTLED
+    return value > 0 if value - value == 0 else UNSETTLED
 
 
 cdef inline int outcome(Call* call, int64_t place, const void* line, int64_t c,
                         int64_t other) noexcept nogil:
     """1 if class c beats the other, 0 if it loses, or UNSETTLED. A 0 votes for the later class."""
     cdef double mass = 0, value = pair_value(call, line, min(c, other), max(c, other), &mass)
-    if call.bounds != NULL and not (
-            fabs(value) > call.bounds[place] * mass + call.bounds[call.n_rows + place]):
-        return UNSETTLED
-    return (value > 0) == (c < other) if value - value == 0 else UNSETTLED
+    cdef int sign = sign_of(call, place, value, mass)
+    return sign if sign == UNSETTLED or c < other else 1 - sign
 
 
 cdef int64_t winner(Call* call, int64_t place, const void* line, int64_t* losses) noexcept nogil:
@@ -291,9 +337,6 @@ cdef int64_t winner(Call* call, int64_t place, const void* line, int64_t* losses
     cdef int64_t c, other, allowed, k = call.model.k, best = 0
     cdef int64_t* played = losses + k  # the next opponent, negated once a pair was unsettled
     cdef int result = 1
-    if k <= 2:
-        result = outcome(call, place, line, 0, 1)
-        return UNSETTLED if result == UNSETTLED else 1 - result
     for c in range(1, k):
         best = best if outcome(call, place, line, best, c) == 1 else c
     for c in range(best):  # it has beaten those after it

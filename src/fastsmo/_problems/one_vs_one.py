@@ -54,11 +54,9 @@ class Classes:
         self.rows = kept[labels.astype(np.min_scalar_type(k)).argsort(kind="stable")]
         self.starts = np.zeros(k + 1, np.int64)
         self.sizes.cumsum(out=self.starts[1:])
-
-    @property
-    def typical_pair(self) -> float:
-        """The rows in the pair that a typical kernel value belongs to."""
-        return float(self.sizes @ self.sizes) / len(self.rows) * 2
+        # The rows in the pair that a typical kernel value belongs to.
+        self.typical_pair = 2 * float(self.sizes @ self.sizes) / len(self.rows)
+        self.is_scattered = k > 10 and self.typical_pair < tuning.TINY_PAIR_ROWS
 
 
 class PairError(NoMargin):
@@ -123,29 +121,29 @@ def _pages(
 ) -> Iterator[tuple[KernelMatrix, Ints]]:
     """Small pairs need most of K. If it is too large to store, the classes are put in groups, and
     the values of two groups are stored at a time."""
-    size = math.isqrt(K.cache_bytes // 4) - 64
-    is_worthwhile = classes.k > 3 and classes.typical_pair < tuning.STORED_PAIR_ROWS / 2
-    if not K.store and is_worthwhile and not K.storage_type(size, bound, tol):
-        size = int(size / math.sqrt(2))
-    dtype = is_worthwhile and not K.store and K.storage_type(size, bound, tol)
+    dtype, size = None, math.isqrt(K.cache_bytes // 4) - 64
+    if classes.k > 3 and classes.typical_pair < tuning.STORED_PAIR_ROWS:
+        dtype = K.storage_type(size, bound, tol, classes.is_scattered)
+        if dtype is None:  # in float64 it may fit
+            size = int(size / math.sqrt(2))
+            dtype = K.storage_type(size, bound, tol, classes.is_scattered)
     if not dtype or classes.sizes.max() > size // 2:
         yield K, pairs
         return
     groups, group, filled = np.empty(classes.k, np.int64), 0, 0
     for c, count in enumerate(classes.sizes.tolist()):
-        group, filled = (
-            (group + 1, count) if filled + count > size // 2 else (group, filled + count)
-        )
-        groups[c] = group
-    first, second = groups[classes.pairs[pairs].T]
-    # A pair within one group goes with the page of that group and its neighbour.
-    second = np.where(first == second, np.minimum(first + 1, group), second)
-    first = np.where(first == second, np.maximum(first - 1, 0), first)
-    row_groups = groups.repeat(classes.sizes)
-    for key in np.unique(first * (group + 1) + second).tolist():
+        if filled + count > size // 2:
+            group, filled = group + 1, 0
+        groups[c], filled = group, filled + count
+    keys = groups[classes.pairs[pairs]] @ [group + 1, 1]
+    for key in np.unique(keys).tolist():
         a, b = divmod(key, group + 1)
-        rows = classes.rows[(row_groups == a) | (row_groups == b)]
-        yield K.stored(rows, dtype, team), pairs[(first == a) & (second == b)]
+        sizes = classes.sizes * ((groups == a) | (groups == b))
+        rows, skips = classes.rows[(sizes > 0).repeat(classes.sizes)], None
+        if a != b:  # of its own group, a row then meets only its own class
+            group_starts = sizes[groups == a].sum() * (groups == b)
+            skips = np.column_stack([group_starts, sizes.cumsum() - sizes]).repeat(sizes, axis=0)
+        yield K.stored(rows, dtype, team, skips=skips), pairs[keys == key]
 
 
 class _Pairs:
@@ -171,7 +169,7 @@ class _Pairs:
         self.solvers: dict[Team, SmallSolver] = {}
 
     def run(self, pairs: Ints, team: Team) -> None:
-        sizes = self.classes.sizes[self.classes.pairs[pairs]].sum(axis=1)
+        sizes = np.add(*self.classes.sizes[self.classes.pairs[pairs].T])
         value_cycles = 2 + (not self.K.store) * self.K.rows.cycles / 8
         with ExitStack() as self.stack:
             self.share, is_open = 1.0, sizes > tuning.SMALL_VARIABLES

@@ -77,7 +77,7 @@ def solve_pairs(SmallSolver solver not None, classes, const int64_t[::1] chosen,
     verdicts = np.zeros(len(chosen), np.int64)
     cdef int64_t[::1] out = verdicts
     cdef double C = price.C, nu = price.nu, margin, level
-    cdef bint has_values = values is not None
+    cdef bint has_values = values is not None, is_watched = solver.values.team.on_round is not None
     cdef Scale scale = Scale(0, [-0.5, 0.5]) if nu else Scale(1, [0, 0])
     cdef Outcome outcome
     cdef double last[MAX_BLOCK]
@@ -118,5 +118,6 @@ def solve_pairs(SmallSolver solver not None, classes, const int64_t[::1] chosen,
                     if has_values and (scores_all or weights[i] == 0):
                         values[line - 1 + side, i] = (solver.scores[k] + level) / margin
                     k += 1
-            solver.values.team.report(gaps[p])
+            if is_watched or place % 32 == 0:
+                solver.values.team.report(gaps[p])
     return verdicts

@@ -15,7 +15,7 @@ from fastsmo._solvers.dual import primal
 from fastsmo._solvers.dual.certificate import EXTENDED, FLOAT64, Certificate, certify, check
 from fastsmo._solvers.dual.factors import EPSILON
 from fastsmo._solvers.dual.iterate import Iterate
-from fastsmo._solvers.dual.optimality import assess
+from fastsmo._solvers.dual.optimality import assess, term_sizes
 from fastsmo._solvers.dual.problem import Dual, DualState, Options, Status, Unbounded
 from fastsmo._solvers.dual.rescue import Rescue
 from fastsmo._types import Floats
@@ -40,8 +40,8 @@ class Ascent:
         self.bound, self.ray_limit = bound, ray_limit
         self.n_rows, self.lengths = len(problem.rows), K.matrix.lengths[problem.rows]
         # Of rounding, where the coefficients that must add up to a total end on empty rows.
-        self.least_size = 0.1 * EPSILON * _length(problem.by_row(problem.start))
-        self.least_size *= math.sqrt(K.matrix.typical_value)
+        typical = np.full(self.n_rows, math.sqrt(K.matrix.typical_value))
+        self.least_size = 0.1 * term_sizes(problem.by_row(problem.start), typical)[0]
         self.n_iter, self.n_corrections = 0, 0
         self.methods: set[str] = set()
         self.certificate: Certificate | None = None  # of the present point
@@ -105,11 +105,10 @@ class Ascent:
         self.scale = self.problem.scale(self.levels)
         self.wanted = tol * min(1.0, self.scale)
         # Rounding in float64: of a typical row's score, and of the longest support vector's.
-        typical = math.sqrt(self.K.matrix.typical_value)
-        size = EPSILON * _length(point.alpha * self.problem.by_variable(self.lengths))
-        self.noise = EPSILON * (abs(self.levels[0]) + min(self.problem.least_scale, 1.0))
-        self.noise += typical * max(size, self.least_size)
-        self.peak_noise = max(self.noise, size * self.lengths[point.coef != 0].max(initial=0))
+        size, longest = term_sizes(point.alpha, self.lengths)
+        noise = math.sqrt(self.K.matrix.typical_value) * max(size, self.least_size)
+        self.noise = EPSILON * (noise + abs(self.levels[0]) + min(self.problem.least_scale, 1.0))
+        self.peak_noise = max(self.noise, EPSILON * size * longest)
         # A goal that is tighter than `tol` is not worth a fight with rounding.
         self.goal = max(self.wanted, 4 * self.noise, min(tol, 1e3 * self.noise), 1e-300)
 
@@ -320,9 +319,3 @@ class Ascent:
             return "halted" if self.team.halted else "max_iter"
         is_rounding = found.is_final or not is_usable or self.gap < 2e3 * self.peak_noise
         return "imprecise" if is_rounding or self.is_beyond_float64() else "stalled"
-
-
-def _length(values: Floats) -> float:
-    """The 2-norm, of values whose squares may leave float64's range."""
-    largest = float(np.abs(values).max())
-    return largest and largest * math.sqrt(np.square(values / largest).sum())

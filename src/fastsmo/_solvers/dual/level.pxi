@@ -131,6 +131,25 @@ cdef class Level:
             self.marks[k * spacing + (k * 40503 & 65535) * spacing // 65536] = 1
         return count
 
+    cdef double free_level(self, int64_t group) noexcept nogil:
+        """The mean gain of a group's free variables, which outliers sway less than its middle."""
+        cdef int64_t v, count = 0
+        cdef double total = 0
+        for v in range(group * self.split, self.n_variables if group else self.split):
+            if self.is_free(v):
+                total, count = total + self.target[v] - self.scores[self.row(v)], count + 1
+        return total / count if count else self.middle(group)
+
+    cdef int64_t thin_out(self, double share, uint64_t seed) noexcept nogil:
+        """Keep the marks of the free rows, and at random that share of the others'."""
+        cdef int64_t i, count = 0
+        for i in range(self.n_rows):
+            seed = seed * 6364136223846793005ULL + 1442695040888963407ULL
+            self.marks[i] &= ((seed >> 40) < share * 16777216) | self.is_free(i) | self.is_free(
+                i + self.n_variables - self.n_rows)
+            count += self.marks[i]
+        return count
+
     cdef bint is_at_zero(self) noexcept nogil:
         cdef int64_t v
         for v in range(self.n_variables):

@@ -5,7 +5,7 @@ no variable that may rise is above, and none that may fall is below. The gap is 
 that is.
 """
 from libc.float cimport DBL_EPSILON
-from libc.math cimport INFINITY, NAN, fabs
+from libc.math cimport INFINITY, NAN, fabs, sqrtl
 from libc.stdint cimport int64_t
 
 import numpy as np
@@ -126,3 +126,18 @@ def snap(problem, alpha, double limit):
     cdef int64_t g
     for g in range(point.n_groups):
         snap_group(point.groups[g], limit)
+
+
+def term_sizes(const double[::1] alpha, const double[::1] lengths):
+    """The 2-norm of the variables times their rows' lengths, and the longest row in use."""
+    cdef int64_t v, n = lengths.shape[0]
+    cdef long double total = 0
+    cdef double length, longest = 0
+    if alpha.shape[0] > 2 * n:
+        raise ValueError("The problem's arrays differ in length.")
+    for v in range(alpha.shape[0]):
+        if alpha[v] != 0:
+            length = lengths[v if v < n else v - n]
+            total += (<long double>alpha[v] * length) * (<long double>alpha[v] * length)
+            longest = max(longest, length)
+    return <double>sqrtl(total), longest

@@ -127,7 +127,8 @@ cdef class SmallSolver:
         cdef int64_t k, count = 0, size = self.block.ends[1]
         cdef double total = 0, objective = 0
         cdef double* alpha = self.block.alpha
-        for k in range(size):
+        cdef int64_t end = self.block.ends[0] + self.counts[1] if self.counts[1] else self.counts[0]
+        for k in range(end):
             self.lines[count] = (<char*>self.block.tile
                                  + k * self.block.stride * self.values.table.real_bytes)
             self.weights[count] = alpha[k]
@@ -135,7 +136,7 @@ cdef class SmallSolver:
             total += fabs(alpha[k]) * self.magnitudes[self.ids[k]]
         memset(self.scores, 0, 8 * size)
         self.values.table.add_weighted(self.lines, self.weights, count, 0, size, self.scores)
-        for k in range(size):
+        for k in range(end):
             self.errors[k] = self.entry_errors[self.ids[k]] * total
             objective += alpha[k] * (self.target[k] - self.scores[k] / 2)
         return objective
@@ -165,20 +166,30 @@ cdef class SmallSolver:
         """On a tiny problem a few more steps cost nothing, and leave toy examples exact."""
         cdef Block* block = &self.block
         cdef int64_t allowed = 3000 + 40 * (self.counts[0] + self.counts[1]), steps = 0, taken
-        cdef double gap, goal, aim
-        cdef Outcome found = self.judge(scale, &gap)
+        cdef double goal, aim, gap = 0
         if self.values.team.halted:
             allowed = 0
         elif self.max_iter >= 0:
             allowed = min(allowed, self.max_iter)
+        cdef Outcome found = Outcome(OPEN, INFINITY, [0, 0], scale.least, 0)
+        cdef bint is_at_zero = allowed > 0 and scale.least > 0
+        cdef int64_t k
+        for k in range(block.ends[1]):
+            is_at_zero &= block.alpha[k] == 0
+            block.gain[k] = self.target[k]
+        if not is_at_zero:
+            found = self.judge(scale, &gap)
         for _ in range(12):
             goal = self.tol * min(1.0, found.scale)
-            aim = 0.01 * goal if is_tiny else 0.99 * goal - 2 * (found.gap - max(gap, 0.0))
+            aim = 0.01 * goal if is_tiny else 0.95 * goal
+            if found.gap < INFINITY:  # leave room for the errors
+                aim -= 2 * (found.gap - max(gap, 0.0))
             if (found.gap < goal and not (is_tiny and steps == 0)) or steps >= allowed:
                 break
             taken = self.values.table.pair_steps(block, max(aim, 0.01 * goal), allowed - steps)
             snap_group(Group(NULL, block.low, block.high, block.alpha, NULL, NULL, 0, 0,
-                             block.ends[1]), 0.01 * goal / (self.largest * self.largest + 1e-300))
+                             block.ends[1] if self.counts[1] else self.counts[0]),
+                       0.01 * goal / (self.largest * self.largest + 1e-300))
             found, steps = self.judge(scale, &gap), steps + taken
             if not taken:
                 break

@@ -10,7 +10,7 @@ only the net change reaches the others.
 """
 cimport cython
 from libc.math cimport INFINITY, fabs
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.stdlib cimport qsort
 from libc.string cimport memcpy, memset
 
@@ -33,7 +33,8 @@ cdef enum:
 cdef int64_t SMALLEST_SET = tuning.SMALLEST_SET, LARGEST_SET = tuning.LARGEST_SET
 cdef int64_t SAMPLED_ROWS = tuning.SAMPLED_ROWS
 cdef double SET_SHARE = tuning.SET_SHARE, NEST_SHARE = tuning.NEST_SHARE
-cdef double ACTIVE_SHARE = tuning.ACTIVE_SHARE
+cdef double ACTIVE_SHARE = tuning.ACTIVE_SHARE, BATCH_SHARE = tuning.BATCH_SHARE
+cdef double CROWDED_STEPS = tuning.CROWDED_STEPS, CACHED_FREE = tuning.CACHED_FREE
 
 
 @cython.final
@@ -167,13 +168,8 @@ cdef class Smo:
             self.rounds += 1
             if self.rounds > 500 + self.max_steps // 64:  # of only a step or two each
                 return 0
-            # With many free variables shrinking gains little, and the same rows recur fit after
-            # fit, so a lasting cache pays even for cheap values.
-            if (self.budget.lasts and not level.K.is_cached and level.n_rows > self.largest_set
-                    and level.is_outermost
-                    and 5 * level.count_free() > level.n_rows):
-                with gil:
-                    level.K.cache_if_room(level.count_free())
+            if not level.K.is_cached and level.n_rows > self.largest_set:
+                self.consider_caching(level)
             if may_fetch_all and level.K.is_filling():
                 may_fetch_all = False
                 if level.count_violators(self.table) > 0.7 * level.n_rows:
@@ -187,10 +183,20 @@ cdef class Smo:
                 else:
                     self.work_set(level, max(SET_SHARE * gap, 0.5 * goal))
                 # Many steps in one round mean strong coupling, which a larger set handles better.
-                if self.steps - before > 2 * self.size:
+                if self.steps - before > CROWDED_STEPS * self.size:
                     self.size = min(self.largest_set, 2 * self.size)
             if self.steps == before:
                 return 0
+
+    cdef int consider_caching(self, Level level) except -1 nogil:
+        """With many free variables shrinking gains little, and their rows recur round after round
+        and fit after fit. The cache then pays even for cheap values."""
+        cdef bint lasts = self.budget.lasts and level.is_outermost
+        cdef int64_t n_free = level.count_free() if lasts or self.rounds % 4 == 0 else 0
+        if n_free > CACHED_FREE * level.n_rows / (1 + lasts):
+            with gil:
+                level.K.cache_if_room(n_free if lasts else level.n_rows)
+        return 0
 
     cdef int start_on_sample(self, Level level, double goal) except -1 nogil:
         """Many early moves are undone later, and each costs a kernel value per row. So make
@@ -213,8 +219,7 @@ cdef class Smo:
         cdef double aim = NEST_SHARE * gap
         cdef int64_t count = level.mark_within(self.table, middles, ACTIVE_SHARE * gap)
         if 2 * count >= level.n_rows:
-            memset(level.marks, 0, level.n_rows)
-            return False
+            return self.nest_a_batch(level, max(aim, 0.9 * goal))
         # Passing each improvement of a few rows on to all the others would be most of the work.
         # With the next nearest rows for company, they can go much further in one visit.
         if 8 * count < level.n_rows and aim > 2 * goal:
@@ -223,6 +228,23 @@ cdef class Smo:
         with gil:
             self.nest(level, count, aim if aim > 2 * goal else 0.9 * goal)
         return True
+
+    cdef int nest_a_batch(self, Level level, double goal) except -1 nogil:
+        """With most rows violating, small working sets overshoot in turn, and each move costs a
+        kernel value per row. So solve the free rows together with a fair sample of the violators,
+        and pass on only the net change."""
+        cdef double[2] levels = [level.free_level(0), level.free_level(1)]
+        cdef int64_t count = 0, before = self.steps, n_free = level.count_free()
+        cdef double n_taken = max(BATCH_SHARE * level.n_rows, n_free)
+        if level.n_rows > max(16 * self.size, 2 * (n_free + n_taken)):
+            count = level.mark_within(self.table, levels, 0) - n_free
+        if count > n_taken:
+            count = level.thin_out(n_taken / count, self.steps)
+            if 0 < count < level.n_rows:
+                with gil:
+                    self.nest(level, count, goal)
+        memset(level.marks, 0, level.n_rows)
+        return self.steps > before
 
     cdef double survey(self, Level level) noexcept nogil:
         """Find each bucket's worst violator, and from those the gap."""
