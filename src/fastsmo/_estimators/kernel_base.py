@@ -165,7 +165,9 @@ class KernelEstimator(Estimator):
         self.kkt_gap_ = fitted.gap + 2 * UNIT64 * float(np.abs(intercepts).max())
         self._report(K, fitted.statuses)
 
-    def _store_vectors(self, X: Data, matrix: Matrix, K: KernelMatrix, fitted: Fitted, team: Team) -> None:
+    def _store_vectors(
+        self, X: Data, matrix: Matrix, K: KernelMatrix, fitted: Fitted, team: Team
+    ) -> None:
         support, dual_coef = fitted.support, fitted.dual_coef
         if callable(self.kernel):
             self.shape_fit_ = tuple(getattr(X, "shape", (matrix.n_rows,)))

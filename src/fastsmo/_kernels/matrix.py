@@ -163,14 +163,16 @@ class KernelMatrix:
         team: Team,
         products: Floats | None = None,
         skips: Ints | None = None,
+        space: Floats | None = None,
     ) -> "KernelMatrix":
         """This matrix for problems on `rows` alone, with half their values computed at once and
         all of them kept. Problems are quickest on rows that are neighbours in that order.
 
         `products` is the float64 store of a linear kernel on the same rows and center. `skips` are
-        values that no problem needs: see `Tiles.square`.
+        values that no problem needs: see `Tiles.square`. `space` is memory to use again.
         """
-        array = np.empty((len(rows), _padded(len(rows))), dtype if products is None else float)
+        shape = len(rows), _padded(len(rows))
+        array = np.ndarray(shape, dtype if products is None else float, space)
         array[:, len(rows) :] = 0
         tiles = Tiles(self.kernel, self.rows, self.rows, False, team)
         is_wide = self.matrix.n_columns > tuning.WIDE_COLUMNS_PER_ROW * len(rows)

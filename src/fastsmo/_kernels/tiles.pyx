@@ -9,7 +9,7 @@ from fastsmo._kernels.values cimport Targets, Terms, Values, checked_doubles, ch
 from fastsmo._parallel.scratch cimport Scratch, address, round_up
 from fastsmo._parallel.team cimport Job, Team
 from fastsmo._simd.dispatch cimport table_for
-from fastsmo._simd.table cimport DEPTH, FAR, Link, Panel, Product, Sink, Sources, Table
+from fastsmo._simd.table cimport DEPTH, FAR, Link, Panel, Product, Sources, Table
 
 from fastsmo import _tuning as tuning
 
@@ -127,11 +127,12 @@ cdef class Tiles(Values):
     cdef int add(self, Targets targets, Terms terms, double* positive,
                  double* negative) except -1 nogil:
         return self.evaluate(targets, terms.ids, terms.count,
-                             Sink(NULL, False, 0, terms.weights, terms.split, positive, negative))
+                             Sink(NULL, False, 0, terms.weights, terms.split, positive, negative,
+                                  NULL, NULL))
 
     cdef int fill(self, Targets targets, const int64_t* ids, int64_t count,
                   void** rows) except -1 nogil:
-        return self.evaluate(targets, ids, count, Sink(rows, self.single, 0, NULL, 0, NULL, NULL))
+        return self.evaluate(targets, ids, count, sink_of(rows, self.single))
 
     cdef int fill_square(self, Targets targets, void** rows) except -1 nogil:
         return self.write_square(targets, rows, self.single)
@@ -141,8 +142,7 @@ cdef class Tiles(Values):
         they would be the same to the last bit."""
         self.is_triangle = self.value_cycles >= MIRROR_CYCLES
         try:
-            self.evaluate(targets, targets.ids, targets.count,
-                          Sink(rows, single, 0, NULL, 0, NULL, NULL))
+            self.evaluate(targets, targets.ids, targets.count, sink_of(rows, single))
             if self.is_triangle:
                 self.sink.rows = rows
                 self.team.run(mirror_job, <void*>self, round_up(targets.count, self.width)
@@ -154,7 +154,7 @@ cdef class Tiles(Values):
     cdef int apply_link(self, Targets targets, void** rows) except -1 nogil:
         cdef Sources kept = self.sources
         self.sources.ids, self.sources.count, self.sources.values = targets.ids, targets.count, NULL
-        self.targets, self.sink = targets, Sink(rows, self.single, 0, NULL, 0, NULL, NULL)
+        self.targets, self.sink = targets, sink_of(rows, self.single)
         try:
             return self.share_panels(evaluate_job, 2.0 * targets.count * self.width)
         finally:

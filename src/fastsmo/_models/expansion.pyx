@@ -12,7 +12,7 @@ from libc.string cimport memset
 import numpy as np
 
 from fastsmo._data.matrix cimport Matrix
-from fastsmo._kernels.tiles cimport cycles_per_value, kernel_of, side_of
+from fastsmo._kernels.tiles cimport cycles_per_value, kernel_of, side_of, sink_of
 from fastsmo._kernels.values cimport checked_doubles, checked_ids
 from fastsmo._parallel.scratch cimport Scratch, address, round_up
 from fastsmo._parallel.team cimport Team
@@ -22,7 +22,7 @@ from fastsmo._simd.table cimport Kernel, Panel, Rows, Side, Sink, Sources, Table
 cdef enum:
     BLOCK = 30                   # queries at a time,
     BLOCK_BYTES = 4000000        # unless their kernel values would take more than this
-    SLAB = 512                   # support vectors whose values one output sums at a time
+    SLAB = 16                    # panels that one output sums in working precision: 64 terms a lane
     UNSETTLED = -1
 
 cdef struct Model:
@@ -35,6 +35,7 @@ cdef struct Model:
     const int64_t* ids           # 0, 1, 2, ...; for a precomputed kernel, the columns to read
     char* panels                 # NULL for a precomputed kernel
     int64_t panel_bytes
+    bint is_fused                # one output: values are summed at once, a slab at a time
     # An inverted index, if `words` is set; the panels then hold only the norm terms.
     const int64_t* words         # the columns in use, rising
     int64_t n_words
@@ -44,9 +45,7 @@ cdef struct Model:
 
 cdef struct Seat:
     Sources sources
-    void* lines[BLOCK]           # real: each query's kernel values
-    double sums[BLOCK]           # of a model with one output,
-    double masses[BLOCK]         # and of its terms' sizes
+    void* lines[BLOCK]           # real: each query's kernel values, or each slab's sum and mass
     int64_t* losses
 
 cdef struct Call:
@@ -97,6 +96,10 @@ cdef class Expansion:
             model.first = <const int64_t*>address(postings[1])
             model.places = <const int32_t*>address(postings[2])
             model.postings = <const char*>address(self.owners[len(self.owners) - 1])
+        model.is_fused = model.n_outputs == 1 and postings is None and model.n_vectors > 64
+        if model.is_fused:
+            self.owners.append(np.pad(coef[0], (0, table.width)))
+            model.coef = <const char*>address(self.owners[len(self.owners) - 1])
         model.panel_bytes = n_lines * table.width * table.real_bytes
         model.panels = <char*>self.scratch.take(model.n_panels * model.panel_bytes)
         cdef Panel panel
@@ -133,6 +136,8 @@ cdef class Expansion:
             raise ValueError("The rows do not match the support vectors.")
         cdef int64_t s, seat, real_bytes = model.table.real_bytes, n_rows = len(rows)
         cdef int64_t line_bytes = model.n_panels * model.table.width * real_bytes + 64
+        if model.is_fused:
+            line_bytes = 16 * (1 + model.n_panels // SLAB)
         cdef int64_t block = min(n_rows, max(3, min(<int64_t>BLOCK, BLOCK_BYTES // line_bytes)))
         cdef int64_t n_blocks = round_up(n_rows, block) // block
         cdef bint by_panels = model.panels != NULL and model.words == NULL and n_blocks < team.size
@@ -146,7 +151,7 @@ cdef class Expansion:
             model, side_of(queries), checked_ids(rows, matrix.n_rows), n_rows, block,
             <Seat*>(space + n_seats * seat_bytes),
             checked_doubles(intercepts, model.n_outputs), bounds, values,
-            winners, 1 + model.n_panels // (8 * team.size))
+            winners, SLAB if model.is_fused else 1 + model.n_panels // (8 * team.size))
         cdef Seat* own
         for seat in range(n_seats):
             own = call.seats + seat
@@ -170,7 +175,6 @@ cdef class Expansion:
                 load(&call, call.seats, s)
                 team.run(panels_job, &call, round_up(model.n_panels, call.share) // call.share,
                          cycles)
-                sum_lines(model, call.seats)
                 finish(&call, call.seats, s)
         return 0
 
@@ -183,29 +187,16 @@ cdef inline Panel panel_at(const Model* model, int64_t index) noexcept nogil:
 
 cdef void block_job(void* context, int64_t block, int64_t seat) noexcept nogil:
     cdef Call* call = <Call*>context
-    cdef const Model* model = call.model
-    cdef Seat* own = call.seats + seat
-    cdef int64_t first, begin = 0
-    load(call, own, block)
-    if model.n_outputs == 1 and model.panels != NULL and model.words == NULL:
-        # One output needs each value just once, so a slab of them never leaves the cache.
-        while begin < model.n_vectors:
-            first = begin // model.table.width
-            evaluate(model, own, first, min(first + SLAB // model.table.width, model.n_panels),
-                     begin)
-            sum_slab(model, own, begin, 0)
-            begin += SLAB
-    else:
-        if model.panels != NULL:
-            evaluate(model, own, 0, model.n_panels, 0)
-        sum_lines(model, own)
-    finish(call, own, block)
+    load(call, call.seats + seat, block)
+    if call.model.panels != NULL:
+        evaluate(call.model, call.seats + seat, 0, call.model.n_panels)
+    finish(call, call.seats + seat, block)
 
 
 cdef void panels_job(void* context, int64_t chunk, int64_t seat) noexcept nogil:
     cdef Call* call = <Call*>context
     evaluate(call.model, call.seats, chunk * call.share,
-             min((chunk + 1) * call.share, call.model.n_panels), 0)
+             min((chunk + 1) * call.share, call.model.n_panels))
 
 
 cdef inline double value_at(const Rows* rows, int64_t k) noexcept nogil:
@@ -219,8 +210,6 @@ cdef void load(Call* call, Seat* seat, int64_t block) noexcept nogil:
     cdef int64_t s, j, row
     seat.sources.ids = call.rows + block * call.block
     seat.sources.count = min(call.block, call.n_rows - block * call.block)
-    for s in range(seat.sources.count):
-        seat.sums[s] = seat.masses[s] = 0
     if model.panels != NULL and model.words == NULL:
         model.table.load_sources(&model.kernel, &seat.sources)
         return
@@ -250,44 +239,60 @@ cdef void sum_postings(const Model* model, const Rows* rows, int64_t row, void* 
                 model.places + begin if count < padded else NULL, min(count, padded), out)
 
 
-cdef void evaluate(const Model* model, Seat* seat, int64_t begin, int64_t end,
-                   int64_t shift) noexcept nogil:
-    """Write these panels' values to the lines, `shift` places to the left of their own."""
-    cdef Sink sink = Sink(&seat.lines[0], model.table.real_bytes == 4, 0, NULL, 0, NULL, NULL)
+cdef void evaluate(const Model* model, Seat* seat, int64_t begin, int64_t end) noexcept nogil:
+    cdef Sink sink = sink_of(&seat.lines[0], model.table.real_bytes == 4)
+    cdef double totals[2 * BLOCK * 8]
     cdef Panel panel
     cdef int64_t index
+    if model.is_fused:
+        sink.rows, sink.totals = NULL, &totals[0]
     for index in range(begin, end):
-        panel, sink.offset = panel_at(model, index), index * model.table.width - shift
+        panel, sink.offset = panel_at(model, index), index * model.table.width
+        if model.is_fused:
+            sink.coef = model.coef + sink.offset * model.table.real_bytes
+            if index % SLAB == 0:
+                memset(totals, 0, seat.sources.count * model.table.width * (4 >> sink.single))
         model.table.evaluate(&model.kernel, &seat.sources, &panel, &sink)
+        if model.is_fused and (index % SLAB == SLAB - 1 or index == end - 1):
+            close_slab(seat, &sink, model.table.width // 4, index // SLAB)
 
 
-cdef void sum_slab(const Model* model, Seat* seat, int64_t begin, int64_t place) noexcept nogil:
-    cdef int64_t s, size = model.table.real_bytes
-    for s in range(seat.sources.count):
-        seat.sums[s] += model.table.weigh(
-            <char*>seat.lines[s] + place * size, model.coef + begin * size,
-            min(<int64_t>SLAB, model.n_vectors - begin), &seat.masses[s])
+cdef inline void close_slab(Seat* seat, const Sink* sink, int64_t lanes,
+                            int64_t slab) noexcept nogil:
+    cdef double total
+    cdef int64_t s, k
+    for s in range(2 * seat.sources.count):
+        total = 0
+        for k in range(s * lanes, (s + 1) * lanes):
+            total += (<float*>sink.totals)[k] if sink.single else (<double*>sink.totals)[k]
+        (<double*>seat.lines[s // 2])[2 * slab + s % 2] = total
 
 
-cdef void sum_lines(const Model* model, Seat* seat) noexcept nogil:
-    cdef int64_t begin = 0
-    while model.n_outputs == 1 and begin < model.n_vectors:
-        sum_slab(model, seat, begin, begin)
-        begin += SLAB
+cdef inline double only_value(const Model* model, const void* line, double* mass) noexcept nogil:
+    cdef double total = 0
+    cdef int64_t slab
+    if not model.is_fused:
+        return model.table.weigh(line, model.coef, model.n_vectors, mass)
+    for slab in range(round_up(model.n_panels, SLAB) // SLAB):
+        total += (<const double*>line)[2 * slab]
+        mass[0] += (<const double*>line)[2 * slab + 1]
+    return total
 
 
 cdef void finish(Call* call, Seat* seat, int64_t block) noexcept nogil:
     cdef int64_t s, i, j, place, k = call.model.k
-    cdef double value, mass = 0
+    cdef double value, mass
     cdef double* out
     cdef int result
     for s in range(seat.sources.count):
-        place, value = block * call.block + s, seat.sums[s] + call.intercepts[0]
-        if call.model.n_outputs == 1 and call.winners != NULL:
-            result = sign_of(call, place, value, seat.masses[s])
-            call.winners[place] = UNSETTLED if result == UNSETTLED else 1 - result
-        elif call.model.n_outputs == 1:
-            call.values[place] = value
+        place, mass = block * call.block + s, 0
+        if call.model.n_outputs == 1:
+            value = only_value(call.model, seat.lines[s], &mass) + call.intercepts[0]
+            if call.winners == NULL:
+                call.values[place] = value
+            else:
+                result = sign_of(call, place, value, mass)
+                call.winners[place] = UNSETTLED if result == UNSETTLED else 1 - result
         elif call.winners != NULL:
             call.winners[place] = winner(call, place, seat.lines[s], seat.losses)
         else:

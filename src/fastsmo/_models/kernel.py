@@ -164,7 +164,7 @@ class KernelModel:
         queries = queries._replace(skips_zeros=queries.skips_zeros or self._rows.skips_zeros)
         bounds = np.empty((2, len(queries.norms)))
         with np.errstate(over="ignore", invalid="ignore"):
-            terms = queries.norms, queries.roundings(True), UNIT32, 24 * UNIT32
+            terms = queries.norms, queries.roundings(True), UNIT32, 70 * UNIT32
             A, B = kernel.error_terms(*terms, Sources(farthest, 10.0))
             bounds[0], bounds[1] = 1.2 * A, B * total + 1e-30  # the mass is rounded too
             bounds[1, ~kernel.suits_float32(queries, farthest)] = np.inf

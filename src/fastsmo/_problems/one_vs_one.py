@@ -135,6 +135,7 @@ def _pages(
         if filled + count > size // 2:
             group, filled = group + 1, 0
         groups[c], filled = group, filled + count
+    space = np.empty(size * (size + 48), dtype)  # fresh pages are slow to touch
     keys = groups[classes.pairs[pairs]] @ [group + 1, 1]
     for key in np.unique(keys).tolist():
         a, b = divmod(key, group + 1)
@@ -143,7 +144,7 @@ def _pages(
         if a != b:  # of its own group, a row then meets only its own class
             group_starts = sizes[groups == a].sum() * (groups == b)
             skips = np.column_stack([group_starts, sizes.cumsum() - sizes]).repeat(sizes, axis=0)
-        yield K.stored(rows, dtype, team, skips=skips), pairs[keys == key]
+        yield K.stored(rows, dtype, team, skips=skips, space=space), pairs[keys == key]
 
 
 class _Pairs:

@@ -161,6 +161,7 @@ cdef inline void store(const Sink* sink, int64_t first, int64_t count,
                        const vec* values) noexcept nogil:
     cdef int64_t s, lane
     cdef float* narrow
+    cdef vec* line
     cdef int v
     for s in range(count):
         if sink.single and not SINGLE:
@@ -168,8 +169,26 @@ cdef inline void store(const Sink* sink, int64_t first, int64_t count,
             for lane in range(WIDTH):
                 narrow[lane] = <float>(<const real*>(values + 4 * s))[lane]
         else:
+            line = <vec*>(<real*>sink.rows[first + s] + sink.offset)
             for v in range(4):
-                (<vec*>(<real*>sink.rows[first + s] + sink.offset))[v] = values[4 * s + v]
+                line[v] = values[4 * s + v]
+
+
+cdef inline void weigh_panel(const vec* coef, int64_t count, const vec* values,
+                             vec* totals) noexcept nogil:
+    cdef vec factors[8]
+    cdef vec value, mass
+    cdef int64_t s
+    cdef int v
+    for v in range(4):
+        factors[v], factors[4 + v] = coef[v], vmax(coef[v], -coef[v])
+    for s in range(count):
+        value, mass = totals[2 * s], totals[2 * s + 1]
+        for v in range(4):
+            value = value + values[4 * s + v] * factors[v]
+            if SINGLE:
+                mass = mass + values[4 * s + v] * factors[4 + v]
+        totals[2 * s], totals[2 * s + 1] = value, mass
 
 
 cdef void evaluate(const Kernel* kernel, const Sources* sources, const Panel* panel,
@@ -180,7 +199,7 @@ cdef void evaluate(const Kernel* kernel, const Sources* sources, const Panel* pa
     cdef int64_t s, count, split, first = 0
     # The sums are kept apart meanwhile: a neighbouring panel's share their cache lines.
     cdef double* sums = <double*>(values + 4 * BATCH)
-    if sink.rows == NULL:
+    if sink.weights != NULL:
         memcpy(sums, sink.positive + sink.offset, WIDTH * sizeof(double))
         memcpy(sums + WIDTH, sink.negative + sink.offset, WIDTH * sizeof(double))
         for s in range(BATCH):
@@ -199,6 +218,8 @@ cdef void evaluate(const Kernel* kernel, const Sources* sources, const Panel* pa
         apply_link(kernel, sources, first, count, panel, values)
         if sink.rows != NULL:
             store(sink, first, count, values)
+        elif sink.coef != NULL:
+            weigh_panel(<const vec*>sink.coef, count, values, <vec*>sink.totals + 2 * first)
         else:
             split = max(0, min(count, sink.split - first))
             if split > 0:
@@ -207,6 +228,6 @@ cdef void evaluate(const Kernel* kernel, const Sources* sources, const Panel* pa
                 add_lines(rows + split, sink.weights + first + split, count - split, 0,
                           sums + WIDTH)
         first += BATCH
-    if sink.rows == NULL:
+    if sink.weights != NULL:
         memcpy(sink.positive + sink.offset, sums, WIDTH * sizeof(double))
         memcpy(sink.negative + sink.offset, sums + WIDTH, WIDTH * sizeof(double))

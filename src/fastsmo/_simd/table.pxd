@@ -70,6 +70,8 @@ cdef struct Sink:                # where a panel's kernel values go
     int64_t split                # to `positive` + offset if s < split, and else to `negative`
     double* positive
     double* negative
+    const void* coef             # real: but if these are set, one for each target, the values
+    void* totals                 # times them, and times their sizes, go to two vectors a source
 
 
 # ---- SMO ----
@@ -78,7 +80,7 @@ cdef enum:
     MAX_BLOCK = 2048             # positions must fit in a tag
     MAX_FREE = 200               # variables in a Newton step
 
-cdef struct Block:               # a working set; each group is padded to a multiple of `width`
+cdef struct Block:               # a working set; each group is padded to half panels
     int64_t ends[2]              # where each group of variables ends
     int64_t stride
     const void* tile             # real: the set's kernel matrix

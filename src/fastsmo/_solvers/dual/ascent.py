@@ -161,7 +161,7 @@ class Ascent:
             if self.is_beyond_float64():
                 n_futile += 1
             else:
-                budget *= 2
+                budget = min(2 * budget, 1 << 40)
                 if self.can_do_without_rescue(gap_before):
                     continue
             if n_futile > 2 or self.is_inexpressible():

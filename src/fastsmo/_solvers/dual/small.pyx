@@ -100,8 +100,8 @@ cdef class SmallSolver:
         """Clear the positions for groups of these sizes."""
         cdef int64_t width = self.values.width
         self.counts[0], self.counts[1] = n_first, n_second
-        self.block.ends[0] = round_up(n_first, width)
-        self.block.ends[1] = self.block.ends[0] + round_up(n_second, width)
+        self.block.ends[0] = round_up(n_first, width // 2)
+        self.block.ends[1] = self.block.ends[0] + round_up(n_second, width // 2)
         cdef int64_t n_bytes = 8 * self.block.ends[1]
         memset(self.target, 0, n_bytes)
         memset(self.block.alpha, 0, n_bytes)
@@ -111,20 +111,26 @@ cdef class SmallSolver:
     cdef int load(self) except -1 nogil:
         """Get the tile of the `ids` in hand."""
         cdef int64_t k, real_bytes = self.values.table.real_bytes, size = self.block.ends[1]
-        cdef int64_t row_bytes = round_up(size * real_bytes, 128) + 64
-        cdef int64_t count = self.counts[0]
+        cdef int64_t row_bytes = round_up(round_up(size, self.values.width) * real_bytes, 128) + 64
+        cdef int64_t count = 0, end = self.counts[0]
+        cdef int64_t* sources = <int64_t*>self.weights
         if self.counts[1]:
-            count = self.block.ends[0] + self.counts[1]
+            end = self.block.ends[0] + self.counts[1]
         self.block.stride = row_bytes // real_bytes
-        for k in range(size):
-            self.lines[k] = <char*>self.block.tile + k * row_bytes
-            if self.counts[0] <= k < self.block.ends[0] or k >= count:
+        for k in range(end):
+            if self.counts[0] <= k < self.block.ends[0]:
                 self.ids[k] = self.ids[0]
-        return self.values.fill_square(Targets(self.ids, count, NULL), self.lines)
+            else:
+                sources[count] = self.ids[k]
+                self.lines[count] = <char*>self.block.tile + k * row_bytes
+                count += 1
+        if count == end:
+            return self.values.fill_square(Targets(self.ids, end, NULL), self.lines)
+        return self.values.fill(Targets(self.ids, end, NULL), sources, count, self.lines)
 
     cdef double rescore(self) noexcept nogil:
         """Sum the scores, bound their errors, and return the objective."""
-        cdef int64_t k, count = 0, size = self.block.ends[1]
+        cdef int64_t k, count = 0, size = round_up(self.block.ends[1], self.values.width)
         cdef double total = 0, objective = 0
         cdef double* alpha = self.block.alpha
         cdef int64_t end = self.block.ends[0] + self.counts[1] if self.counts[1] else self.counts[0]

@@ -243,8 +243,11 @@ cdef class Smo:
             if 0 < count < level.n_rows:
                 with gil:
                     self.nest(level, count, goal)
+                if self.steps > before:
+                    return True
+                self.survey(level)  # over the nested level's
         memset(level.marks, 0, level.n_rows)
-        return self.steps > before
+        return False
 
     cdef double survey(self, Level level) noexcept nogil:
         """Find each bucket's worst violator, and from those the gap."""
