@@ -127,7 +127,7 @@ SGD_PASSES_AHEAD = 10
 SHARED_PRODUCT_CYCLES = 128  # of a row, from which dot products are kept for other gammas
 JOINT_LINK_TERMS = 20  # multiply-adds of a weighted sum, that one kernel value's link costs
 # Values in X. Under this a fit is mostly Python, so threads would only queue for the interpreter.
-THREADED_FIT_VALUES = 20_000
+THREADED_FIT_VALUES = 50_000
 WARM_RATIO = 30  # of two values of C, up to which the one's solution, scaled, starts the other
 FIT_CYCLES_PER_VALUE = 200  # of X: the order of a quick fit's cost
 

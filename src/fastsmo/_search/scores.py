@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.metrics import check_scoring, get_scorer
 
-from fastsmo._estimators.scoring import Classifier
+from fastsmo._estimators.scoring import Classifier, Regressor
 from fastsmo._search.sharing import MODELS
 from fastsmo._types import Data
 from fastsmo._warn import warn
@@ -43,8 +43,8 @@ class Scoring(NamedTuple):
     def score(self, estimator: Any, rows: Rows) -> Any:
         """A score or a dict of them, with None for any that fails."""
         try:
-            if self._is_plain_accuracy(estimator, rows):  # checking y outlasts a small fit
-                return np.count_nonzero(estimator.predict(rows.X) == rows.y) / len(rows.y)
+            if (score := self._quick_score(estimator, rows)) is not None:
+                return score
             score = self.scorer(estimator, *rows[: 1 if rows.y is None else 2], **rows.params)
         except Exception:
             score = self.failure()
@@ -58,17 +58,24 @@ class Scoring(NamedTuple):
             raise
         return traceback.format_exc()
 
-    def _is_plain_accuracy(self, estimator: Any, rows: Rows) -> bool:
-        y = rows.y
-        return (
-            self.name in (None, "accuracy")
-            and not rows.params
-            and type(estimator) in MODELS
-            and isinstance(estimator, Classifier)
-            and type(y) is np.ndarray
-            and y.ndim == 1
-            and y.dtype.kind in "biuU"
-        )
+    def _quick_score(self, estimator: Any, rows: Rows) -> Any:
+        """Accuracy or R² where y is clean: scikit-learn's checks of it outlast a small fit."""
+        if rows.params or type(estimator) not in MODELS:
+            return None
+        y = np.asarray(rows.y)
+        if y.ndim != 1 or len(y) < 2 or y.dtype.kind not in "biufU":
+            return None
+        is_float = y.dtype.kind == "f"
+        if is_float and not np.abs(y).max() < 1e15:
+            return None
+        if isinstance(estimator, Classifier) and self.name in (None, "accuracy"):
+            if not is_float or (y == np.rint(y)).all():
+                return np.count_nonzero(estimator.predict(rows.X) == y) / len(y)
+        elif isinstance(estimator, Regressor) and self.name in (None, "r2"):
+            y = y.astype(np.float64)
+            if total := np.square(y - y.mean()).sum():
+                return 1 - np.square(y - estimator.predict(rows.X)).sum() / total
+        return None
 
     def _checked(self, score: Any) -> Any:
         if not isinstance(score, str):  # scikit-learn passes a failed metric's traceback
