@@ -1,6 +1,7 @@
 """A search shares work only where it is the same work, and then it does share it."""
 
 import threading
+import warnings
 
 import joblib
 import numpy as np
@@ -176,6 +177,41 @@ def test_one_matrix_serves_the_whole_search(case, monkeypatch):
     assert search.predict(WIDE[0] + 1).shape == y.shape
 
 
+@pytest.mark.filterwarnings("ignore:Label .* is present", "ignore:Recall is ill")
+@pytest.mark.parametrize("model", [SVC(), LinearSVC(tol=1e-8), CalibratedClassifierCV(SVC(), cv=2)])
+def test_a_search_over_labels_that_repeat_or_never_change(model):
+    X, y = WIDE
+    Y = np.column_stack([y == 1, y == 9, y == 1, y > 0]).astype(int)
+    name = "estimator__" * (1 + hasattr(model, "estimator")) + "C"
+    scoring = {"a": "average_precision", "b": "recall_micro"}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "No positive class")
+        assert_as_grid_search(
+            OneVsRestClassifier(model), {name: CS}, X, Y, scoring=scoring, refit="a"
+        )
+
+
+def test_stored_values_predict_only_while_their_rounding_is_under_tol():
+    X, y = blobs(1200, 60, 3, sep=0.3)
+    model = OneVsRestClassifier(SVC(gamma=1e-3, class_weight={1: 30, 0: 30}))
+    assert_as_grid_search(model, {"estimator__C": [0.01, 10]}, X, y, scoring=HINGE, cv=2)
+
+
+def test_dask_arrays_go_to_fit():
+    da = pytest.importorskip("dask.array")
+    X, y = blobs()
+    search = PathSearchCV(LinearSVC(), {"C": [1]}, cv=2, error_score="raise")
+    expected = search.fit(X, y).best_score_
+    assert search.fit(da.from_array(X, chunks=(40, -1)), y).best_score_ == pytest.approx(expected)
+
+
+def test_the_warnings_filters_are_left_alone():
+    before = list(warnings.filters)
+    search = PathSearchCV(CalibratedClassifierCV(SVC(), cv=2), {"estimator__C": [1, 2]}, n_jobs=4)
+    search.fit(*blobs(1000))
+    assert warnings.filters == before
+
+
 def test_folds_with_their_own_gamma_share_the_dot_products(monkeypatch):
     fresh, stored = [], KernelMatrix.stored
 
@@ -262,7 +298,11 @@ def test_random_searches_equal_grid_search(seed):
         atol=2e-3,
         fit=fit,
         scoring=scoring,
-        cv=pick(3, KFold(2, shuffle=True, random_state=0), ShuffleSplit(2, test_size=0.3, random_state=0)),
+        cv=pick(
+            3,
+            KFold(2, shuffle=True, random_state=0),
+            ShuffleSplit(2, test_size=0.3, random_state=0),
+        ),
         refit="a" if isinstance(scoring, dict) else True,
         return_train_score=pick(False, True),
         error_score="raise",

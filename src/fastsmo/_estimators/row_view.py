@@ -24,8 +24,13 @@ class Path:
     """What fits leave for later ones whose parameters differ in C or nu alone."""
 
     def __init__(self) -> None:
-        self.states: dict[tuple[Any, ...], Any] = {}  # by the rows, targets and weights
+        self.starts: dict[tuple[Any, ...], Any] = {}  # by the rows, targets and weights
+        self.states: dict[tuple[Any, ...], Any] = {}
         self.last: tuple[Any, ...] = (None,)  # such a key, its training set, and its columns
+
+    def step(self) -> None:
+        """Go on to the next value. Fits at one value never meet, so their order does not count."""
+        self.starts, self.states = self.states, {}
 
 
 class RowView:
@@ -74,7 +79,7 @@ class RowView:
             path.last = last = key, *self._prepare(estimator, y, sample_weight, team)
         _, data, columns = last
         vars(estimator).update(columns)
-        start = path.states.pop(key, (None,))[0]
+        start = path.starts.get(key, (None,))[0]
         state = estimator._solve(data, start if estimator._may_resume else None, team)
         path.states[key] = state, arrays
         estimator._publish(data, state, team)
@@ -112,6 +117,7 @@ def fresh(estimator: Any) -> Any:
     """`clone`, for one of fastsmo's own that has not been fitted, in a fraction of the time."""
     other = object.__new__(type(estimator))
     vars(other).update(vars(estimator))
-    if isinstance(random := getattr(other, "random_state", None), np.random.RandomState):
-        other.random_state = copy.deepcopy(random)
+    for name in ("random_state", "class_weight"):
+        if isinstance(value := getattr(other, name, None), np.random.RandomState | dict):
+            setattr(other, name, copy.deepcopy(value))
     return other

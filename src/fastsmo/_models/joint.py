@@ -63,7 +63,8 @@ def join(
         parts.append((Matrix(vectors).X if sp.issparse(vectors) else vectors)[new])
     # For each query, a kernel value costs about a cycle for every few terms that it enters.
     row_size = sum(part.size for part in parts) / count
-    if count * len(models) > (len(numbers) - count) * (row_size + tuning.JOINT_LINK_TERMS):
+    saved = (len(numbers) - count) * (row_size + tuning.JOINT_LINK_TERMS)
+    if first.kernel is not None and saved < count * len(models):
         return None
     vectors = sp.vstack(parts, "csr") if sp.issparse(parts[0]) else np.concatenate(parts)
     coef = np.zeros((len(models), count))

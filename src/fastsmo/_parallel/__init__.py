@@ -15,6 +15,7 @@ tasks still running. So no caller divides the threads, and none is idle while an
     team       what a solver sees: chunks, Ctrl-C and progress
     tasks      how the threads share tasks
     schedule   `map_tasks`
+    lending    a task's team, for the fits inside it
     scratch    working memory
 
 The thread that offers work starts on it at once, and waits only for what another has claimed, so a

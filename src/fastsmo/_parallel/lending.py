@@ -51,7 +51,8 @@ def map_fits(
     items: Sequence[Item],
     cycles: Sequence[float],
 ) -> list[Result]:
-    """`map_tasks`, with each task's team on loan to whatever the task calls."""
+    """`map_tasks`, with each task's team on loan to whatever the task calls. A lone task
+    keeps the threads of BLAS."""
     n_threads = count_threads(team)
 
     def lend(item: Item, own: Team) -> Result:
@@ -61,7 +62,7 @@ def map_fits(
         finally:
             _this_thread.loan = before
 
-    return map_tasks(team, lend, items, cycles)
+    return map_tasks(team, lend, items, cycles if len(items) > 1 else [0.0] * len(items))
 
 
 def count_threads(team: Team) -> int:

@@ -9,8 +9,10 @@ Work is shared only where it is provably the same; any other estimator gets X it
     outputs        their fits and predictions
     grids          the candidates of a search, grouped by what they share
     fold           fits and scores candidates on splits
+    preprocessing  a pipeline's steps before the last
     scores         what a scorer may be given
     path_search    PathSearchCV
     results        its `cv_results_`
     permutations   permutation_test_score
+    progress       the bar, and callbacks
 """

@@ -17,7 +17,7 @@ from sklearn.base import clone
 from sklearn.utils import _safe_indexing
 
 from fastsmo import _tuning as tuning
-from fastsmo._estimators.inputs import count_rows
+from fastsmo._estimators.inputs import count_rows, is_dask
 from fastsmo._estimators.row_view import Path, RowView
 from fastsmo._estimators.shared_kernel import SharedKernel, SharedRows
 from fastsmo._parallel.lending import map_fits
@@ -81,8 +81,9 @@ class Trials:
 
         def run_one(task: tuple[Plan, Sequence[Split]], team: Team) -> None:
             plan, own = task
-            if not plan.is_known:
-                self._run_plainly(plan, own[0])
+            if not plan.is_known or is_dask(self.X):
+                for split in own:
+                    self._run_plainly(plan, split)
             elif own is splits:
                 self._run_directly(plan, own, len(tasks) == 1, team)
             else:
@@ -130,7 +131,8 @@ class Trials:
         X, rows, scored = train.X, None, self._transformed(plan, split, head)
         order = sharing.storage_order(plan.first.model, train.y, count_rows(X))
         # Test rows can be looked up too. Training rows cannot: `fit_transform` may differ.
-        if scored and plan.has_kernel and not self.scoring.of_train and _are_wide(X, scored[1]):
+        may_look_up = plan.takes_views and sharing.has_kernel(plan.first.model)
+        if scored and may_look_up and not self.scoring.of_train and _are_wide(X, scored[1]):
             rows, test = np.split(np.arange(len(X) + len(scored[1])), [len(X)])
             X, scored = np.concatenate([X, scored[1]]), (None, test)
             order = None if order is None else np.append(order, test)
@@ -166,9 +168,10 @@ class Trials:
         rows = SharedRows(X, order, len(plan.groups) > 1 or (is_scaled and is_split))
 
         def walk_group(paths: list[list[Candidate]], team: Team) -> None:
-            kernel = None
-            if plan.takes_views:
-                models = (candidate.model for path in paths for candidate in path)
+            kernel, models = None, [candidate.model for path in paths for candidate in path]
+            is_whole = folds[0].rows is None and not is_split
+            is_alone = is_whole and len(models) == 1 and type(models[0]) in sharing.MODELS
+            if plan.takes_views and not is_alone and (is_whole or sharing.has_kernel(models[0])):
                 kernel = sharing.share_kernel(rows, models, 1.0, team)
             if is_all and len(plan.groups) == 1 and kernel and kernel.is_stored:
                 self.only_kernel = kernel
@@ -193,15 +196,16 @@ class Trials:
         kernel: SharedKernel | None,
         team: Team,
     ) -> None:
-        train = Rows(X, take(fold.split.y, fold.split.train), fold.params)
+        train, trail = Rows(X, take(fold.split.y, fold.split.train), fold.params), Path()
         if plan.takes_views:
             is_transient = fold.rows is not None and fold.scored is not None
-            train = train._replace(X=RowView(X, fold.rows, kernel, Path(), is_transient))
+            train = train._replace(X=RowView(X, fold.rows, kernel, trail, is_transient))
             if fold.scored and is_transient:
                 views = (None if rows is None else RowView(X, rows) for rows in fold.scored)
                 fold = fold._replace(scored=tuple(views))
         for candidate in path:
             team.check_in()
+            trail.step()
             with sharing.in_this_thread(candidate.model):
                 self._try(plan, candidate, sharing.unfitted(candidate.model), train, fold)
 

@@ -11,7 +11,7 @@ from sklearn.dummy import DummyRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array, get_tags
 
-from fastsmo._estimators.kernel_data import is_built_in, scale_gamma
+from fastsmo._estimators.kernel_data import scale_gamma
 from fastsmo._estimators.svr import SVR
 from fastsmo._kernels.functions import BUILT_IN, Exponential
 from fastsmo._search import sharing
@@ -50,11 +50,6 @@ class Plan(NamedTuple):
     @property
     def has_head(self) -> bool:
         return self.first.model is not self.first.estimator
-
-    @property
-    def has_kernel(self) -> bool:
-        kernel = getattr(sharing.find_model(self.first.model)[0], "kernel", "precomputed")
-        return self.takes_views and is_built_in(kernel)
 
 
 def path_parameter(model: Any) -> str:

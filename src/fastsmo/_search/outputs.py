@@ -14,7 +14,7 @@ from fastsmo._estimators.row_view import RowView, fresh, values_of
 from fastsmo._estimators.shared_kernel import SharedRows
 from fastsmo._models.joint import JointModel, join
 from fastsmo._models.kernel import KernelModel
-from fastsmo._parallel.lending import count_threads, map_fits, team_for
+from fastsmo._parallel.lending import count_threads, map_fits
 from fastsmo._parallel.team import Team
 from fastsmo._search import sharing
 from fastsmo._search.progress import Progress
@@ -36,7 +36,7 @@ def fit_columns(
     is_linear = type(estimator) in sharing.LINEAR_MODELS and params.keys() <= {"sample_weight"}
     if type(estimator) in sharing.MODELS:
         estimator._check_parameters()
-    with team_for(n_jobs) as team:
+    with sharing.threads(n_jobs) as team:
         if is_linear and indices:
             weights = params.get("sample_weight")
             return _fit_linear(estimator, values_of(X), column, indices, weights, progress, team)
@@ -95,7 +95,9 @@ def join_kernel_models(
     estimators: Sequence[Any], known: Joint | None, are_trusted: bool = False
 ) -> Joint | None:
     """None unless they are kernel models of one type. What is `known` is used if it still holds."""
-    if not (_are_alike(estimators, sharing.KERNEL_MODELS) and estimators[0]._stored_model is None):
+    if not _are_alike(estimators, sharing.KERNEL_MODELS) or any(
+        e._stored_model for e in estimators
+    ):
         return None
     parts = [estimator._model() for estimator in estimators]
     if known and known.parts == parts:

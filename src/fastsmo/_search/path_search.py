@@ -207,7 +207,7 @@ class PathSearchCV(Versioned, GridSearchCV):
         # Other libraries' estimators may hold the interpreter, or be unsafe on threads.
         is_ours = all(sharing.find_model(plan.first.estimator)[0] is not None for plan in plans)
         if is_ours and backend is None:
-            with team_for(self.n_jobs) as team:
+            with sharing.threads(self.n_jobs) as team:
                 trials.run(plans, splits, team)
             return
         is_lazy = backend is None or backend.supports_return_generator

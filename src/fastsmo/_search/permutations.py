@@ -16,7 +16,6 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 from fastsmo._estimators import parameters as rules
 from fastsmo._estimators.base import public
 from fastsmo._estimators.inputs import count_rows
-from fastsmo._parallel.lending import team_for
 from fastsmo._search import grids, sharing
 from fastsmo._search.fold import Split, Trials, as_split, take
 from fastsmo._search.progress import Progress
@@ -116,7 +115,7 @@ def permutation_test_score(
     how = Scoring.of(estimator, scoring, scorer, "raise", False)
     trials = Trials(X, fit_params, score_params, how, progress.advance)
     plans, splits = grids.make_plans(estimator, [{}]), all_splits()
-    with team_for(n_jobs) as team:
+    with sharing.threads(n_jobs) as team:
         while batch := list(islice(splits, max(256, BATCH_INDICES // n_rows))):
             trials.run(plans, batch, team)
     found: list[list[Any]] = [[] for _ in range(1 + n_permutations)]

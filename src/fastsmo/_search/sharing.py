@@ -1,7 +1,8 @@
 """Which estimators may share work. Types must match exactly: a subclass may do anything with X."""
 
-from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from numbers import Real
 from typing import Any
 
@@ -19,13 +20,14 @@ from fastsmo._estimators.base import Estimator
 from fastsmo._estimators.callbacks import has_callbacks
 from fastsmo._estimators.inputs import count_rows
 from fastsmo._estimators.kernel_base import KernelEstimator
+from fastsmo._estimators.kernel_data import is_built_in
 from fastsmo._estimators.linear import LinearSVC, LinearSVR
 from fastsmo._estimators.row_view import fresh
 from fastsmo._estimators.sgd import SGDSVC
 from fastsmo._estimators.shared_kernel import SharedKernel, SharedRows
 from fastsmo._estimators.svc import SVC, NuSVC
 from fastsmo._estimators.svr import SVR, NuSVR, OneClassSVM
-from fastsmo._parallel.lending import count_threads
+from fastsmo._parallel.lending import count_threads, team_for
 from fastsmo._parallel.team import Team
 from fastsmo._types import Data, Ints
 
@@ -89,8 +91,22 @@ def takes_views(estimator: Any) -> bool:
     return not (splits_rows(estimator) and getattr(model, "kernel", None) == "precomputed")
 
 
+def has_kernel(estimator: Any) -> bool:
+    """A built-in one, whose value for two rows does not depend on any others."""
+    model = unwrap(estimator)[-1][0]
+    return isinstance(model, KernelEstimator) and is_built_in(model.kernel)
+
+
 def splits_rows(estimator: Any) -> bool:
     return any(type(link) is CalibratedClassifierCV for link, _ in unwrap(estimator))
+
+
+@contextmanager
+def threads(n_jobs: int | None) -> Iterator[Team]:
+    """The team for many fits. scikit-learn saves and restores the warnings filters as it works,
+    which threads do out of turn, so they are restored once more at the end."""
+    with warnings.catch_warnings(), team_for(n_jobs) as team:
+        yield team
 
 
 def in_this_thread(estimator: Any) -> AbstractContextManager[Any]:
