@@ -190,10 +190,11 @@ cdef class Matrix:
         return k > 2 and self.n_values > 2 * self.n_columns
 
     cdef bint suits_tiles(self, int64_t k, int64_t n) noexcept:
-        """By cycles a row: a tile fills whole vectors with problems, and needs no sums of lanes."""
+        """By cycles a row: a tile fills whole vectors with problems, and needs no sums of lanes.
+        Few weights take no time to interleave, and then the number of rows makes no difference."""
         cdef double d = self.n_columns, lanes = table_for(False).width // 4
-        cdef double by_tile = d * (0.6 * max(2.0, ceil(k / lanes)) + 2.0 * k / max(n, 1))
-        return by_tile + k < k * (d / lanes + 8)
+        cdef double packing = 2.0 * k * d / max(n, 1) if k * d > 4096 else 0
+        return k > 2 and 0.6 * d * max(2.0, ceil(k / lanes)) + k + packing < k * (d / lanes + 8)
 
     def _interleaved_dots(self, W, Team team, out, int64_t width):
         """One cache line of weights, or a few, then serves `width` problems."""

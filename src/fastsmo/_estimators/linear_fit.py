@@ -105,7 +105,7 @@ class OptimalLinear(LinearEstimator):
 
     def _publish(self, data: TrainingSet, state: Result, team: Team) -> None:
         self.n_features_in_ = data.n_columns
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if data.feature_names is not None:
             self.feature_names_in_ = data.feature_names
         self._set_weights(data, state.weights)
@@ -192,5 +192,6 @@ class OptimalLinear(LinearEstimator):
         if W is None or not np.abs(W).max() < 1e150:
             return None
         n_outputs = W.size // (data.n_columns + 1)
-        fits = alpha is not None and alpha.size == n_outputs * data.n_rows
-        return Start(W, np.reshape(alpha, (len(W), -1)) if fits else None)
+        if alpha is None or alpha.size != n_outputs * data.n_rows:
+            return Start(W)
+        return Start(W, alpha.reshape(len(W), -1))

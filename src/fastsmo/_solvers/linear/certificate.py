@@ -26,7 +26,7 @@ from fastsmo._data.matrix import Matrix
 from fastsmo._parallel.team import Team
 from fastsmo._solvers.linear.gaps import row_terms
 from fastsmo._solvers.linear.problem import JointProblem, Problems, counted
-from fastsmo._types import Floats
+from fastsmo._types import Floats, Mask
 
 EPSILON = 2.0**-52  # twice the unit roundoff, which covers the terms of second order
 SPARE_TERMS = 64  # for adding up the results of segments, or of a cluster's blocks
@@ -66,7 +66,7 @@ def prove(sums_of: Callable[[bool], Sums], W: Floats, tol: float, l1: bool = Fal
     return np.fmin(most, np.inf)  # NaN proves nothing
 
 
-def meets(gap: Floats, tol: float) -> Floats:
+def meets(gap: Floats, tol: float) -> Mask:
     """Whether gaps, which are relative to the objective, are within `tol` of its minimum."""
     return gap <= tol / (1 + tol)
 

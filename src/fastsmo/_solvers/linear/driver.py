@@ -80,13 +80,13 @@ def _route(
     matrix, norms = span.matrix, span.matrix.moments(team)[1]
     n, d, is_joint = matrix.n_rows, matrix.n_columns, isinstance(problems, JointProblem)
     last: Route = [(interior.by_interior_point, np.inf)] * interior.is_affordable(matrix, problems)
-    steps = tuning.MOST_NEWTON_STEPS if last else np.inf
+    steps: float = tuning.MOST_NEWTON_STEPS if last else np.inf
     is_stiff = (norms.max() + matrix.bias**2) * problems.cost.max() > tuning.STIFF_ROW
     if is_stiff and last and not options.dual:
         if n < d:
             return last
         steps, options = steps / 4, options._replace(dual=False)
-    passes = min(tuning.MOST_PASSES, options.max_iter // 2)  # the rest is for surer methods
+    passes: float = min(tuning.MOST_PASSES, options.max_iter // 2)  # the rest is for surer methods
     route: Route
     if isinstance(problems, JointProblem):
         k = problems.n_classes
@@ -193,7 +193,7 @@ def _in_turn(
         return result
     start = Start(found.weights[rest], found.alpha[rest], bool((gap[rest] > 0.01).any()))
     limits = options._replace(max_iter=budget)
-    more = _in_turn(route[1:], matrix, problems.subset(rest), start, limits, team)
+    more = _in_turn(route[1 + polish :], matrix, problems.subset(rest), start, limits, team)
     # Where neither has proven anything, the surer method's model is the one to keep.
     if more.methods[-1] == "interior point" and more.n_iter.max() < budget:
         result.gap[result.gap > 1] = np.inf

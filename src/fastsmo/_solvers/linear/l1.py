@@ -153,5 +153,5 @@ class _WorkingSets:
 def _working_set(w: Floats, v: Floats) -> Ints:
     wanted = ((w != 0) | (np.abs(v) > 1)).nonzero()[0]
     need = np.where(w[wanted] == 0, np.abs(v[wanted]), np.inf)
-    size = max(tuning.L1_LEAST_SET, 2 * np.count_nonzero(need == np.inf))
+    size = max(tuning.L1_LEAST_SET, 2 * int(np.count_nonzero(need == np.inf)))
     return np.sort(wanted[np.argpartition(-need, size)[:size]]) if len(wanted) > size else wanted
