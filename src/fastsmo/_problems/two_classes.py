@@ -64,6 +64,8 @@ def _with_nu(
     if state.status in ("max_iter", "halted"):
         return Boundary(state, unfinished_margin(state), nu)
     has_margin = margin * max(options.tol, 1e-3) > max(state.gap, state.noise)
+    # A margin that is plain beside most rows' rounding counts, even if a few rows blur the proof.
+    has_margin |= margin > max(10 * state.gap, 1e8 * state.noise)
     return Boundary(state, margin, nu) if has_margin else None
 
 

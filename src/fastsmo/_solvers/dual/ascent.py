@@ -296,8 +296,10 @@ class Ascent:
             self.point.start_at(alpha, False)
             if (own := check(self.problem, alpha, scores, errors)).gap < wanted:
                 return self.state(own)._replace(status="primal_only", weights=w, scores=None)
+            self.move_to(self.problem.rebalance(alpha))  # for the other methods to go on from
+            return None
         self.take_stock()
-        return self.state(found) if found.gap < wanted or self.team.halted else None
+        return self.state(found)
 
     # ---- The end ----
 

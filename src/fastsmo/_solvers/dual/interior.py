@@ -54,6 +54,8 @@ def interior_point(
     levels = (members @ current) / members.sum(axis=1)
     centered = current - levels @ members
     prices = np.maximum([-centered, centered], 0) + (np.abs(centered).mean() + goal)
+    if len(w) and not gain.any():  # with w = 0 and no targets, the gains give no scale
+        prices += np.sqrt(typical * (np.square(point_of(slacks)) @ sizes))
 
     steps, infeasibility = 0, float(len(w) > 0)  # what is left of the weights' first residual
     while steps < MAX_STEPS and not team.halted:
