@@ -207,7 +207,7 @@ class KernelEstimator(Estimator):
             statuses = {"imprecise"}
             if (size := float(np.abs(self._intercept_).max())) * UNIT64 > 1e-3 * self.tol:
                 cause = f"The intercept is {size:.1e}: subtract the mean from X and y."
-        self.fit_status_ = int(bool(statuses))
+        self.fit_status_ = int(bool(statuses) or getattr(K.kernel, "is_symmetrised", False))
         for status in sorted(statuses - {"halted"}):  # the user's own callback asked for that
             if culprit := K.blame():
                 names = getattr(self, "feature_names_in_", None)

@@ -114,7 +114,7 @@ def _symmetric(estimator: Any, matrix: Matrix, team: Team) -> tuple[Kernel, Matr
         "so no model can be optimal for it. This one is fitted to (K + K.T) / 2.",
         ConvergenceWarning,
     )
-    return Precomputed(largest), Matrix(matrix.X / 2 + matrix.X.T / 2)
+    return Precomputed(largest, is_symmetrised=True), Matrix(matrix.X / 2 + matrix.X.T / 2)
 
 
 def scale_gamma(X: Data, kernel: str = "rbf") -> float:

@@ -342,8 +342,11 @@ class Precomputed(Kernel):
 
     name = "precomputed"
 
-    def __init__(self, largest: float = 0.0, asymmetry: float = 0.0) -> None:
+    def __init__(
+        self, largest: float = 0.0, asymmetry: float = 0.0, is_symmetrised: bool = False
+    ) -> None:
         super().__init__()
+        self.is_symmetrised = is_symmetrised  # and so not the matrix that the user gave
         self.largest, self.asymmetry = largest + 1e-300, asymmetry
 
     def prepare(self, matrix: Matrix, team: Team, skips_zeros: bool | None = None) -> KernelRows:
