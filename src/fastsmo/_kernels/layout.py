@@ -48,7 +48,7 @@ def without_empty_columns(matrix: Matrix) -> tuple[Matrix, Ints]:
     """Drop the columns that a CSR matrix does not use, which changes no kernel value; and list
     those that are left."""
     X: Any = matrix.X
-    used, places = np.unique(np.append(X.indices[: X.nnz], 0), return_inverse=True)
+    used, places = np.unique(np.append(X.indices[: X.nnz], [0]), return_inverse=True)
     parts = X.data[: X.nnz], places[:-1], X.indptr
     return Matrix(sp.csr_array(parts, shape=(X.shape[0], len(used)))), used.astype(np.int64)
 

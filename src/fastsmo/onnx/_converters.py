@@ -117,6 +117,8 @@ def _convert_classifier(scope: Any, operator: Any, container: Any) -> None:
         ranking = scores if model.break_ties else ranking
     if hasattr(model, "predict_proba") and not _outputs.wants_raw_scores(scope, model):
         scores = _voting.probabilities(graph, values, model)
+    if by_pairs and model._tie_order is not None and not model.break_ties:
+        ranking = graph("Sub", ranking, model._tie_order.argsort() / (2 * k))  # under one vote
     _outputs.publish_winners(graph, operator, ranking)
     graph.publish(scores, operator.outputs[1])
 
