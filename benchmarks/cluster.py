@@ -82,12 +82,13 @@ def generated(n_rows):
 
 
 def covtype(n_rows, in_memory):
-    X, y = Dataset("covtype", scale="standard", positive=2).load()
-    if n_rows and n_rows < len(X):
-        chosen = np.sort(np.random.default_rng(0).choice(len(X), n_rows, replace=False))
-        X, y = X[chosen], y[chosen]
     parameters = {"C": 10, "gamma": 0.1}
     with cluster("auto") as workers, workers.get_client() as client:
+        # Only now, or the workers would inherit this process's peak.
+        X, y = Dataset("covtype", scale="standard", positive=2).load()
+        if n_rows and n_rows < len(X):
+            chosen = np.sort(np.random.default_rng(0).choice(len(X), n_rows, replace=False))
+            X, y = X[chosen], y[chosen]
         addresses, parts = list(client.nthreads()), []
         for b, rows in enumerate(np.array_split(np.arange(len(X)), 2 * WORKERS)):
             sent = client.scatter([X[rows], y[rows]], workers=addresses[b % WORKERS], hash=False)
