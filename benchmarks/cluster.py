@@ -30,6 +30,7 @@ def loopback_bytes():
 
 def measured_fit(model, X, y, client):
     """Fit, print what that took, and return the seconds."""
+    SVC().fit(da.eye(16, chunks=16).rechunk((2, -1)), np.arange(16) % 2)  # the workers import it
     tally, solve, move = Counter(), Rounds.solve, Rounds.move
 
     def timed_solve(self, offer, moving):

@@ -181,6 +181,16 @@ def test_rows_far_from_the_origin_and_codes_for_missing():
     assert_as_in_memory(SVC(gamma=0.2), X + 1e5, y)
 
 
+@each([SVC, SVR])
+def test_a_linear_kernel_with_codes_for_missing(Model):
+    """Its kernel values are all rounding in float64, so the oracle cannot judge it."""
+    X, y = problem(Model, N)
+    X[::200, 2] = 1e8
+    model, local = (Model(kernel="linear").fit(rows, y) for rows in (blocks(X), X))
+    assert model.kkt_gap_ < model.tol
+    assert_allclose(model.predict(X), local.predict(X), atol=0.02)
+
+
 def test_the_client_gets_only_working_sets(passes):
     X, y = blobs(40_000, sep=5)
     model = SVC().fit(blocks(X), y)

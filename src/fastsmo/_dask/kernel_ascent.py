@@ -15,6 +15,7 @@ from fastsmo._dask.kernel_problems import Problem, Rows
 from fastsmo._dask.kernel_tasks import EXTREMES, SUMMARY, SUMS, Check, Request, Setting
 from fastsmo._kernels.functions import OVERFLOW, UNIT64
 from fastsmo._kernels.matrix import Evaluator
+from fastsmo._solvers.dual.certificate import EXTENDED, FLOAT64
 from fastsmo._solvers.dual.driver import SETTLED, solve_dual
 from fastsmo._solvers.dual.problem import Dual, DualState, Options, Scores, Status
 from fastsmo._types import Floats
@@ -23,7 +24,7 @@ MAX_CHECKS, MAX_ENLARGEMENTS = 24, 3
 
 
 class RemoteAscent:
-    """`bound` is the problem's largest, `typical` a kernel value, and `room` the most variables
+    """`bound` is as `KernelSet.bound`, `typical` a kernel value, and `room` the most variables
     that a working set should begin with."""
 
     def __init__(
@@ -42,23 +43,25 @@ class RemoteAscent:
         self.largest_set = min(n_rows / 4, room)  # unless the free variables need more
         size = min(tuning.DASK_SET_PER_ROOT * math.sqrt(n_rows), self.largest_set)
         self.size, self.shares = max(size, tuning.DASK_SMALLEST_SET), counts / n_rows
-        # `solve_dual` raises huge bounds in stages, for which it needs all the support vectors.
-        self.is_staged = bound * typical > tuning.BOUND_STAGES[0] * self.form.least_scale
+        # A whole set has all the support vectors, and so the problem's own targets. `solve_dual`
+        # needs those to raise huge bounds in stages, and to solve very long rows in the primal.
+        self.starts_at_zero = bound > 0
+        self.is_whole = bound * typical > tuning.BOUND_STAGES[0] * self.form.least_scale
         self.cap, self.single = math.inf, options.tol >= tuning.FLOAT32_TOL
-        self.n_violators = n_rows
+        self.n_violators, self.is_linear = n_rows, setting.kernel.is_linear
         self.expected: list[float] | None = None  # the levels after the last move
         self.n_iter = self.n_rounds = self.n_checks = self.n_fruitless = self.n_enlargements = 0
         self.least_gap, self.least_violators, self.float64_error = math.inf, math.inf, 0.0
         self.methods, self.last_status = {"blocks"}, "optimal"
         self.shortfall: Status | None = None  # why it is giving up, after one more check
-        self.is_checking = self.is_done = False
+        self.is_checking = self.is_done = self.was_near = False
 
     def request(self) -> Request:
         size = self.size
         if self.is_checking:  # after which little is left to do
             size = min(size, tuning.DASK_SMALLEST_SET + tuning.DASK_SET_PER_FREE * self.n_violators)
         quotas = np.ceil(size * self.shares).astype(np.int64)
-        return Request(self.expected, quotas, self.is_staged, self.n_rounds)
+        return Request(self.expected, quotas, self.is_whole, self.n_rounds)
 
     # ---- Where the point stands ----
 
@@ -96,6 +99,8 @@ class RemoteAscent:
     def decide(self, is_halted: bool) -> None:
         """Whether to end, to check the scores, or to move."""
         was_checked, is_near = self.is_checking, self.gap < tuning.DASK_NEAR * self.goal
+        # Long rows drown float64 scores, and a linear kernel's are cheap in extended precision.
+        is_drowned = self.is_linear and not was_checked and self.proven > 2 * self.gap
         is_tight = not self.n_checked or self.proven < 4 * self.gap
         if self.proven < self.goal or (was_checked and self.shortfall and is_tight):
             self.is_done = True
@@ -103,11 +108,12 @@ class RemoteAscent:
             self.is_done, self.shortfall = True, "halted" if is_halted else "max_iter"
         elif was_checked and ((is_near and not self.n_checked) or self.n_checks >= MAX_CHECKS):
             self.is_done, self.shortfall = True, self.shortfall or "imprecise"
-        elif was_checked:
+        elif self.was_near:  # until the check corrected the scores
             self.least_gap = self.gap
-        elif not is_near:
+        elif not (is_near or is_drowned):
             self.watch_progress()
-        self.is_checking = is_near or self.shortfall is not None
+        self.is_checking = is_near or is_drowned or self.shortfall is not None
+        self.n_checks, self.was_near = self.n_checks + is_near, is_near
 
     def watch_progress(self) -> None:
         """Enlarge the working set where it falls short, and give up where that is no help."""
@@ -132,10 +138,9 @@ class RemoteAscent:
             self.n_enlargements += 1
 
     def check(self) -> Check:
-        self.n_checks += 1
         self.expected = self.levels
         self.methods.add("float64 check")
-        return Check(self.middles, self.goal)
+        return Check(self.middles, self.goal, EXTENDED if self.is_linear else FLOAT64)
 
     # ---- The way up ----
 
@@ -144,7 +149,7 @@ class RemoteAscent:
         # A set that has room for all the violators and their neighbours can go much further.
         is_roomy = self.expected is not None and 2 * self.n_violators < self.size
         # Stages would take a rough solution for one that rounding has spoilt.
-        share = 0.0 if self.is_staged else tuning.DASK_SET_SHARE[bool(is_roomy)]
+        share = 0.0 if self.is_whole else tuning.DASK_SET_SHARE[bool(is_roomy)]
         aim = max(share * self.gap, tuning.DASK_AIM * self.goal)
         least = self.form.least_scale
         scale = max(min(1.0, max(self.scale, aim)), least)
@@ -157,7 +162,7 @@ class RemoteAscent:
         )
         rows, zeros = np.arange(len(alpha)), np.zeros(len(alpha))
         start, origin = DualState(alpha) if alpha.any() else None, zeros
-        if start and not self.is_staged:
+        if start and not self.is_whole:
             bound = float(np.maximum(high, -low).max())
             error = K.matrix.float32_error * bound
             single = self.single and error < tuning.FLOAT32_ERROR * max(least, 1.0)
@@ -166,13 +171,19 @@ class RemoteAscent:
             scores = Scores(values, mass, single, alpha, mass, zeros)
             start = start._replace(scores=scores, bound=bound, filled=float(np.abs(alpha).sum()))
             target, origin = gain + values, alpha
-        elif not self.is_staged:
+        elif not self.is_whole:
             target = gain
+        elif not self.starts_at_zero:
+            origin = alpha
         split = int(np.count_nonzero(variables["group"] == 0))
         state = solve_dual(K, Dual(rows, target, low, high, origin, split, scale), start, options)
 
+        is_lost = self.is_linear and state.status in ("imprecise", "primal_only")
+        if is_lost and not self.is_whole and self.cap == math.inf:
+            self.is_whole = True
+            return alpha
         if state.status == "bounds_reduced":
-            self.cap, self.is_staged = state.bound, False
+            self.cap, self.is_whole = state.bound, False
         self.n_rounds += 1
         self.n_iter += state.n_iter
         self.methods |= state.methods - {"warm"}

@@ -61,6 +61,7 @@ class Check(NamedTuple):
 
     middles: list[float]
     goal: float
+    precision: int  # at the least
 
 
 class Request(NamedTuple):
@@ -136,7 +137,7 @@ class Point:
         room = check.goal * np.where(self.precision == RUNNING, 0.45, 0.4999)
         self.checked = places = ((need > room) & (self.precision < EXTENDED)).nonzero()[0]
         self.earlier = self.scores[places]
-        self.precision[places] += 1
+        self.precision[places] = np.maximum(self.precision[places] + 1, check.precision)
         self.scores[places] = self.errors[places] = 0
 
     def add(self, K: Evaluator, dual: Dual, sources: Ints, coef: Floats) -> None:
