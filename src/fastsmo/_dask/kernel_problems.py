@@ -4,13 +4,11 @@ The blocks' duals together are the whole one. Their starts are feasible only tog
 """
 
 from dataclasses import replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from fastsmo._problems import duals
-from fastsmo._problems.one_vs_one import Classes
 from fastsmo._problems.regression import Tube
 from fastsmo._problems.two_classes import Price
 from fastsmo._solvers.dual.problem import Dual
@@ -23,19 +21,20 @@ class Rows:
     def __init__(
         self, y: Floats, weights: Floats, factors: Floats | None, folds: Ints | None = None
     ) -> None:
-        self.y, self.factors, self.folds = y, factors, folds  # the folds go with `classes.rows`
+        self.y, self.factors, self.folds = y, factors, folds  # the folds go with `order`
         self.weights = weights if factors is None else weights * factors[y.astype(np.intp)]
         self.kept = self.weights.nonzero()[0]
-
-    @cached_property
-    def classes(self) -> Classes:
-        assert self.factors is not None
-        return Classes(self.y.astype(np.intp), self.kept, len(self.factors))
+        labels = np.zeros(len(self.kept), np.intp)
+        if factors is not None:
+            labels = y[self.kept].astype(np.intp)
+        self.sizes = np.bincount(labels, minlength=1 if factors is None else len(factors))
+        self.starts = np.cumsum([0, *self.sizes])
+        self.order = self.kept[labels.argsort(kind="stable")]  # class by class
 
     def of_class(self, label: int, fold: int | None) -> tuple[Ints, Floats]:
         """Its rows and their weights, which are 0 within the fold."""
-        span = slice(*self.classes.starts[label : label + 2])
-        rows = self.classes.rows[span]
+        span = slice(*self.starts[label : label + 2])
+        rows = self.order[span]
         if fold is None or self.folds is None:
             return rows, self.weights[rows]
         return rows, np.where(self.folds[span] == fold, 0.0, self.weights[rows])

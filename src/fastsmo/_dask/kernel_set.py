@@ -131,14 +131,11 @@ def _with_rows(
 def _survey(total: float, rate: float, block: Block, rows: Rows) -> Survey:
     kept, moments = rows.kept, block.matrix.moments(Team())
     sums = np.einsum("ki,i", moments[[0, 2]][:, kept], block.weights[kept] / total)
-    chosen, counts = [kept[:: max(1, round(1 / rate))]], np.array([len(kept)])
+    chosen = [kept[:: max(1, round(1 / rate))], rows.order[rows.starts[:-1][rows.sizes > 0]]]
     if len(kept):
         chosen.append(kept[[moments[1, kept].argmax()]])
-    if rows.factors is not None:
-        counts = rows.classes.sizes
-        chosen.append(rows.classes.rows[rows.classes.starts[:-1][counts > 0]])
     sample = np.unique(np.concatenate(chosen))
-    return Survey(counts, rows.weights.max(), sums, sample, *_take(block, rows, sample))
+    return Survey(rows.sizes, rows.weights.max(), sums, sample, *_take(block, rows, sample))
 
 
 def _deviation(total: float, mean: float, power: int, block: Block, rows: Rows) -> float:
@@ -159,6 +156,6 @@ def _take(block: Block, rows: Rows, places: Ints) -> tuple[Data, Floats]:
 
 
 def _outside(n_folds: int, block: Block, rows: Rows, folds: Ints) -> Floats:
-    order, k = rows.classes.rows, rows.classes.k
+    order, k = rows.order, len(rows.sizes)
     labels, weights = block.y[order], rows.weights[order]
     return np.array([np.bincount(labels, weights * (folds != f), k) for f in range(n_folds)], float)

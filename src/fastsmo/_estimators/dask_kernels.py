@@ -123,7 +123,7 @@ def _nothing(block: Block) -> None:
 
 
 def _weights(block: Block, rows: Any) -> Floats:
-    return block.weights[rows.classes.rows]
+    return block.weights[rows.order]
 
 
 def _kernel_set(estimator: Any, blocks: BlockSet, factors: Floats | None, team: Team) -> KernelSet:
