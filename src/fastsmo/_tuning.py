@@ -78,36 +78,39 @@ FIRST_BAND = 4  # of the proximal method, in mean gains
 
 # ---- Linear models ----
 
-# Columns. Past this a Hessian takes 50 MB and its factor 0.2 s; conjugate gradients replace it.
+# Columns. Past this a Hessian takes 50 MB and its factor 5e9 operations, so CG replaces it.
 LARGEST_HESSIAN = 2500
 # float64 values in the working arrays of the problems that are solved together: 256 MB.
 LINEAR_BATCH_VALUES = 1 << 25
-# Passes that coordinate descent needs at best; fitted to the benchmarks' shapes and datasets.
+# Passes that coordinate descent needs at best: rows of unit length took 6 to 13 on the sweep's
+# shapes, for which `driver.expected_passes` gives 9 to 17.
 USUAL_PASSES = 5
-# Passes, after which descent is crawling: well-scaled shapes of the benchmarks take under 200.
+# Passes, after which descent is crawling: the sweep's shapes took under 60.
 MOST_PASSES = 300
-# Weights of Crammer and Singer's problem, up to which a Newton step costs only a few passes.
+# Weights of Crammer and Singer's problem, up to which a factor takes 3e8 operations: a few passes.
 NARROW_JOINT_PROBLEM = 1000
-# Steps of Newton's method, if the interior-point method can take over. The benchmarks' cases take
-# under 30, and lognormal or Cauchy features under 150.
+# Steps of Newton's method, if the interior-point method can take over. The benchmarks' cases took
+# under 20, and lognormal or Cauchy features mostly under 150.
 MOST_NEWTON_STEPS = 200
-# Steps of the interior-point method, which took at most 90 on codes of 2e9 and weights of 1e30.
+# Steps of the interior-point method, which took 10 to 50 on codes of 2e9 and weights of 1e30.
 MOST_INTERIOR_STEPS = 150
-# cost * |x|^2 of a row, past which coordinate descent never finished in those trials.
+# cost * |x|^2 of a row, past which a float64 Hessian keeps under four digits of the penalty.
 STIFF_ROW = 1e12
-# Columns, up to which the L1 solver updates whole Hessians; by CPU time on 2000 to 50,000 rows.
+# Columns, up to which the L1 solver updates whole Hessians: its second working set could be this
+# large anyway. Not timed.
 L1_ALL_COLUMNS = 200
-# Columns in its first working set, which then doubles; times are level from 50 to 200.
+# Columns in its first working set, which then doubles. Not timed.
 L1_LEAST_SET = 100
-# The error of a score that float32 descent has kept up, over the size of the targets. It was under
-# a third of this on the benchmarks' shapes.
+# The error of a score that float32 descent has kept up, over the size of the targets: 16 roundoffs.
+# With it, one float32 fit on two seeds of the sweep had to go on in float64.
 FLOAT32_SCORE_ERROR = 1e-6
-# Share of non-zeros under which CSR rows are the quicker to fit; above twice this, dense ones are.
-# Both layouts were timed at 100 to 4000 columns.
+# Share of non-zeros under which CSR rows are chosen; above twice this, dense ones. By the bytes
+# that a sweep reads: at this share, a CSR row has half as many as a dense float32 one.
 SPARSE_SHARE = 0.25
 # Columns. Shorter dense rows take a few vectors, whatever they hold.
 SHORTEST_COMPRESSED_ROW = 128
-# Rows for each problem, under which a Gram matrix costs less than the sweeps of wide dense rows.
+# Rows for each problem, under which a Gram matrix costs less than sweeps of wide dense rows. By
+# multiply-adds: n^2 d / 2 at BLAS's speed, against 30 sweeps of 2 n d at a third of it.
 GRAM_ROWS = 400
 
 
