@@ -81,7 +81,7 @@ def test_wrong_scores_within_their_bounds_cannot_pass():
         point.step_pairs(0.05, 10_000, True)
         truth = certify(point, 1.0).gap
         point.correct(np.arange(300), point.problem.target, np.full(300, 10.0))  # a gap of 0
-        assert 1e-3 < certify(point, 1e-3).gap
+        assert certify(point, 1e-3).gap > 1e-3
         assert certify(point, 1.0).gap == pytest.approx(truth)
         point.alpha[0] += 1e-3
         assert certify(point, 1.0).gap == np.inf

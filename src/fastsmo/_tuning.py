@@ -57,6 +57,7 @@ BATCH_SHARE = 0.08  # of the rows: the violators that join the free ones, when m
 CROWDED_STEPS = 0.8  # per variable in one round, from which the working set grows
 CACHED_FREE = 0.4  # share of a level's rows that are free, from which any values are cached
 SAMPLED_ROWS = 4000  # above which a cold start begins on a sample
+KERNEL_PASSES = 4  # over rows x support vectors, as the progress bar expects: 2 to 7 in the race
 PHASE_STEPS = (8, 40)  # per row, in the first phase of SMO: if K has low rank, and if it may not
 FLOAT32_TOL = 1e-5  # under which nearly every row would need float64 anyway
 FLOAT32_ERROR = 1e-2  # of one term of a score, from which float32 steps would mostly be undone

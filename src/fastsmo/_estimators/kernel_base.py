@@ -42,6 +42,10 @@ SHORTFALLS = {
         "C is too large for float64 with kernel values of this size, so the model was fitted "
         "with coefficients of at most {largest:.1e}. {cause}"
     ),
+    "unsymmetric": (
+        "The kernel matrix is not symmetric: K[i, j] and K[j, i] differ by up to {asymmetry:.2g}, "
+        "so the KKT gap is proven only to be under {gap:.1e} (tol={tol:g}). Use (K + K.T) / 2."
+    ),
     "primal_only": (
         "coef_, intercept_ and the predictions are optimal, but no float64 dual_coef_ can "
         "reproduce them. {cause}"
@@ -207,6 +211,9 @@ class KernelEstimator(Estimator):
             statuses = {"imprecise"}
             if (size := float(np.abs(self._intercept_).max())) * UNIT64 > 1e-3 * self.tol:
                 cause = f"The intercept is {size:.1e}: subtract the mean from X and y."
+        asymmetry = getattr(K.kernel, "asymmetry", 0.0)
+        if "imprecise" in statuses and asymmetry * np.abs(self._dual_coef_).sum() > self.tol / 10:
+            statuses = statuses - {"imprecise"} | {"unsymmetric"}
         self.fit_status_ = int(bool(statuses) or getattr(K.kernel, "is_symmetrised", False))
         for status in sorted(statuses - {"halted"}):  # the user's own callback asked for that
             if culprit := K.blame():
@@ -218,7 +225,7 @@ class KernelEstimator(Estimator):
                 )
             facts = {"gap": self.kkt_gap_, "largest": np.abs(self._dual_coef_).max(initial=0)}
             text = SHORTFALLS[status].format(
-                max_iter=self.max_iter, tol=self.tol, cause=cause, **facts
+                max_iter=self.max_iter, tol=self.tol, cause=cause, asymmetry=asymmetry, **facts
             )
             warn(text, ConvergenceWarning)
 

@@ -58,7 +58,9 @@ class Watcher:
         if self.bar is None:
             return
         gap, done = self.least_gap, 1.0
-        if gap >= self.first_gap:
+        if not last and (fraction := self.team.so_far("fraction")) is not None:
+            done = fraction
+        elif gap >= self.first_gap:
             done = float(gap <= self.tol)
         elif gap > self.tol:  # gaps close geometrically, so the bar runs on a logarithmic scale
             done -= math.log(gap / self.tol) / math.log(self.first_gap / self.tol)

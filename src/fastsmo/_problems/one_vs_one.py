@@ -103,6 +103,9 @@ def solve_one_vs_one(
     if not classes.sizes.all():  # a class without weight always loses, and needs no fit to say so
         first, second = classes.sizes[classes.pairs.T]
         found.intercepts[:], pairs = np.sign(first - second), pairs[(first > 0) & (second > 0)]
+        for empty in (classes.sizes == 0).nonzero()[0].tolist():  # whatever the start had there
+            found.coef[max(empty - 1, 0), : classes.starts[empty]] = 0
+            found.coef[min(empty, classes.k - 2), classes.starts[empty] :] = 0
     if folds is not None:
         found.held_out = np.zeros(found.coef.shape)
     team.follow("state", found.unfinished)

@@ -78,12 +78,17 @@ def _raise_nu(K: Evaluator, pair: Pair, nu: float, options: Options) -> Boundary
     """The margin grows with nu. Problems without one are the dear ones, so come down from the
     largest nu by halves, and bisect only once it is lost."""
     limit = duals.largest_nu(pair.weights[: pair.n_first].sum(), pair.weights[pair.n_first :].sum())
-    highest = 0.999 * limit  # at the limit itself, one class has no freedom left
-    best = _with_nu(K, pair, highest, None, options) if highest > nu else None
+    # At the limit itself one class has no freedom left. Near it every row has a coefficient, even
+    # those whose rounding drowns the margin.
+    trials = [0.999 * limit, 0.1 * nu + 0.9 * limit, (nu + limit) / 2]
+    fits = (_with_nu(K, pair, trial, None, options) for trial in trials if nu < trial < limit)
+    best = next(filter(None, fits), None)
     if best is None:
+        culprit = K.matrix.blame()
+        hint = " Column {} reaches {:.3g}, which may hide it.".format(*culprit) if culprit else ""
         raise NoMargin(
             f"overlap so much with this kernel that nu={nu} is too small to leave any margin "
-            f"between them, and so is the largest feasible nu, {limit:.3g}."
+            f"between them, and so is the largest feasible nu, {limit:.3g}.{hint}"
         )
     while best.nu > tuning.NU_RATIO * nu and not K.team.halted:
         trial = max(best.nu / 2, math.sqrt(best.nu * nu))

@@ -124,6 +124,12 @@ cdef class Level:
         memset(self.marks, 0, self.n_rows)
         return count
 
+    cdef int64_t count_support(self) noexcept nogil:
+        cdef int64_t i, count = 0
+        for i in range(self.n_rows):
+            count += self.coef(i) != 0
+        return count
+
     cdef int64_t mark_sample(self, int64_t spacing) noexcept nogil:
         """Mark one row of each `spacing`; the jitter keeps periodic rows from biasing them."""
         cdef int64_t k, count = self.n_rows // spacing

@@ -51,6 +51,9 @@ cdef class Smo:
     # No score went through more roundings than this, in sums whose weights' sizes total `travel`.
     cdef readonly double n_roundings, travel
 
+    # For the progress bar: kernel values so far, and the support vectors that a sample foretells.
+    cdef double work, support_share
+
     cdef int64_t size            # that the next working set aims for
     cdef int64_t n_members, tile_bytes
     cdef char* tile
@@ -110,8 +113,10 @@ cdef class Smo:
             level.set_alpha(v, alpha[v])
         self.steps, self.max_steps, self.levels = 0, max_steps, []
         self.team.follow("dual", self.so_far)
+        self.team.follow("fraction", self.fraction)
         self.size = min(self.largest_set, self.size_for(level))
         self.descend(level, goal)
+        self.support_share = 0
         memcpy(&alpha[0], level.alpha, 8 * count)
         memcpy(&scores[0], level.scores, 8 * n)
         memcpy(&mass[0], level.mass, 8 * n)
@@ -129,6 +134,14 @@ cdef class Smo:
         middles = [level.middle(0), level.middle(level.split < level.n_variables)]
         return DualState(np.array([coef[outer.ids[i]] for i in range(outer.n_rows)]),
                          middles[:1 + (outer.split < outer.n_variables)], level.gap())
+
+    def fraction(self):
+        """Of the time, in a fit that began on a sample: it goes with the passes over rows x
+        support vectors, which the gap says little about."""
+        if not self.support_share:
+            return None
+        cdef double passes = self.work / (self.support_share * (<Level>self.levels[0]).n_rows ** 2)
+        return passes / max(<double>tuning.KERNEL_PASSES, passes + 0.5)
 
     cdef int64_t size_for(self, Level level) noexcept nogil:
         """A tile should cost less than the update that follows it."""
@@ -204,8 +217,10 @@ cdef class Smo:
         cdef double gap = self.survey(level)
         if not gap >= goal:
             return 0
+        self.support_share = 1
         with gil:
             self.nest(level, level.mark_sample(4), max(NEST_SHARE * gap, goal))
+        self.support_share = 4 * (level.count_support() + 1.0) / level.n_rows
         cdef int64_t count = level.mark_within(self.table, self.inner_middles, 0)
         if 0 < count < 0.6 * level.n_rows:
             with gil:
@@ -348,6 +363,7 @@ cdef class Smo:
         else:
             level.K.add(terms, level.positive, level.negative)
         level.absorb()
+        self.work += 1.0 * terms.count * level.n_rows
         return 0
 
     cdef int make_room(self, int64_t size) except -1 nogil:
@@ -414,6 +430,7 @@ cdef class Smo:
             for k in range(terms.count):
                 keys[k] = level.ids[keys[k]]
             self.values.add(Targets(rest, n_rest, NULL), terms, level.positive, level.negative)
+            self.work += 1.0 * terms.count * n_rest
             k = 0
             for i in range(level.n_rows):
                 if level.marks[i]:
