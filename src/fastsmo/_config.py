@@ -6,7 +6,7 @@ from importlib.metadata import version
 from fastsmo._parallel.threads import thread_count
 from fastsmo._simd import dispatch
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def show_config() -> None:
