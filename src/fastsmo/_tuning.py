@@ -38,9 +38,11 @@ STORED_CYCLES = 24  # of a row, from which storing all of K repays several uses
 TINY_PAIR_ROWS = 150  # in a typical pair, up to which packing costs more than storing any values
 STORED_PAIR_ROWS = 2500  # in a typical pair of classes, up to which pairs need most of K
 STORED_FLOAT32_MARGIN = 1000  # tol over one stored term's rounding: room for that many terms
-WIDE_COLUMNS_PER_ROW = 8  # from which BLAS on slabs of columns beats packing whole rows
+WIDE_COLUMNS_PER_ROW = 8  # from which slabs of columns beat packing whole rows
 PANEL_COLUMNS_PER_VALUE = 48  # of a sparse model, up to which dense panels beat an inverted index
 FLOAT32_LABEL_CYCLES = 3e5  # of a prediction, from which float32 repays working out its bounds
+FLOAT32_LINEAR_TERMS = 1e7  # multiply-adds of a linear model's prediction: likewise,
+FLOAT32_LINEAR_SIDE = 48  # given this many rows and classes, which repay converting each other
 PREDICTION_TEAM_CYCLES = 1e6  # of a prediction, from which it is worth counting the cores
 
 

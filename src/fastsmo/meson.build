@@ -31,12 +31,12 @@ modules = {
   '_simd': ['dispatch'],
   '_parallel': ['guard', 'scratch', 'pool', 'team', 'tasks'],
 
-  '_data': ['matrix', 'compress', 'compensated', 'take'],
+  '_data': ['matrix', 'compress', 'compensated', 'take', 'gram'],
 
   '_kernels': ['values', 'tiles', 'stored', 'cache', 'exact'],
   '_solvers/dual': ['smo', 'optimality', 'small'],
   '_problems': ['small_pairs'],
-  '_models': ['expansion', 'pairwise'],
+  '_models': ['expansion', 'pairwise', 'highest'],
 
   '_solvers': ['line_search'],
   '_solvers/linear': ['gaps', 'sweeps', 'smoothed', 'continuation', 'simplex', 'lasso'],

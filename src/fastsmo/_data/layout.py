@@ -5,8 +5,8 @@ import scipy.linalg
 
 from fastsmo import _tuning as tuning
 from fastsmo._data.compress import compressed, without_empty_columns
+from fastsmo._data.gram import gram
 from fastsmo._data.matrix import Matrix
-from fastsmo._parallel.schedule import map_tasks
 from fastsmo._parallel.team import Team
 from fastsmo._parallel.threads import one_blas_thread
 from fastsmo._types import Floats, Ints
@@ -62,28 +62,14 @@ class RowSpan:
 
     def _factor(self, team: Team) -> tuple[Matrix, Ints, Floats]:
         if self._parts is None:
+            products = gram(self.matrix, slice(None), None, team)
             with one_blas_thread():
-                L, order, rank, _ = scipy.linalg.lapack.dpstrf(self._gram(team), lower=True)
+                L, order, rank, _ = scipy.linalg.lapack.dpstrf(products, lower=True)
             L, order = np.tril(L)[:, :rank], order - 1
             rows = Matrix(L[order.argsort()])
             rows.bias = self.matrix.bias
             self._parts = rows, order[:rank], L[:rank]
         return self._parts
-
-    def _gram(self, team: Team) -> Floats:
-        X, (n, d) = self.matrix.X, self.matrix.X.shape
-
-        def part(columns: slice, own: Team) -> Floats:
-            total = np.zeros((n, n))
-            for begin in range(columns.start, columns.stop, 2048):
-                block = X[:, begin : min(begin + 2048, columns.stop)].astype(np.float64, copy=False)
-                total += block @ block.T
-                own.check_in()
-            return total
-
-        count = max(1, d // max(2048, 4 * n))  # so that the parts take a quarter of X's room
-        parts = [slice(p * d // count, (p + 1) * d // count) for p in range(count)]
-        return sum(map_tasks(team, part, parts, [n * n * d / 12 / count] * count), np.zeros(1))
 
 
 def _divide(triangle: Floats, lines: Floats, how: str) -> Floats:

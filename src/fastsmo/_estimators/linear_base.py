@@ -6,11 +6,15 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 
+from fastsmo import _tuning as tuning
+from fastsmo._data.matrix import Matrix
 from fastsmo._estimators.base import Estimator, lazy_on_dask
 from fastsmo._estimators.inputs import as_public_csr, checked_structure, read_matrix, require_finite
 from fastsmo._estimators.row_view import values_of
 from fastsmo._estimators.scoring import Classifier
 from fastsmo._models import ties
+from fastsmo._models.highest import highest
+from fastsmo._models.linear import rough_winners
 from fastsmo._types import Data, Floats
 
 
@@ -28,19 +32,27 @@ class LinearEstimator(Estimator):
         W[:, :-1], W[:, -1] = coef, (np.asarray(self.intercept_) / bias if bias else 0.0)
         return W
 
-    def _decide(self, X: Data, finish: Callable[[Floats], Any]) -> Any:
-        """Apply `finish` to the (output, row) scores."""
+    def _read_queries(self, X: Data) -> tuple[Matrix, Floats]:
+        """The rows, and the (output, feature) coefficients that match them."""
         matrix = read_matrix(self, values_of(X), reset=False)
         coef = np.atleast_2d(self._dense_coef())
         if coef.shape[1:] != (matrix.n_columns,):
             raise ValueError(
                 f"coef_ has shape {coef.shape}, but X has {matrix.n_columns} features."
             )
+        return matrix, coef
+
+    def _decide(self, X: Data, finish: Callable[[Floats], Any]) -> Any:
+        """Apply `finish` to the (output, row) scores."""
+        scores = self._products(*self._read_queries(X))
+        scores += np.reshape(self.intercept_, (-1, 1))
+        return finish(scores)
+
+    def _products(self, matrix: Matrix, coef: Floats) -> Floats:
         with self._team(matrix.n_rows > 64) as team:
             scores = matrix.dots(coef, team)
         require_finite(self, matrix, scores[0])
-        scores += np.reshape(self.intercept_, (-1, 1))
-        return finish(scores)
+        return scores
 
 
 class LinearClassifier(Classifier, LinearEstimator):
@@ -75,7 +87,20 @@ class LinearClassifier(Classifier, LinearEstimator):
         """
         if (order := self._tie_order) is not None:
             return self.classes_.take(self._decide(X, lambda s: ties.highest_scored(s, order)))
-        return self.classes_.take(self._decide(X, _winners))
+        return self.classes_.take(self._winners(*self._read_queries(X)))
+
+    def _winners(self, matrix: Matrix, coef: Floats) -> Any:
+        if len(coef) == 1:
+            return (self._products(matrix, coef)[0] + self.intercept_ > 0).view(np.uint8)
+        intercepts = np.zeros(len(coef)) + self.intercept_  # which may be a plain 0
+        is_long = matrix.n_rows * coef.size > tuning.FLOAT32_LINEAR_TERMS and not matrix.is_sparse
+        if not (is_long and min(len(coef), matrix.n_rows) >= tuning.FLOAT32_LINEAR_SIDE):
+            return highest(self._products(matrix, coef), intercepts)[0]
+        with self._team(True) as team:
+            winners, is_proven = rough_winners(matrix, np.asarray(coef, float), intercepts, team)
+        if len(rows := (~is_proven).nonzero()[0]):
+            winners[rows] = highest(self._products(Matrix(matrix.X[rows]), coef), intercepts)[0]
+        return winners
 
     def sparsify(self) -> Self:
         """Store `coef_` as a CSR matrix, which is smaller if most of it is zero."""
@@ -88,12 +113,3 @@ class LinearClassifier(Classifier, LinearEstimator):
         self._require_fitted()
         self.coef_ = self._dense_coef()
         return self
-
-
-def _winners(scores: Floats) -> Any:
-    """Each row's class, from the (output, row) scores."""
-    if (k := len(scores)) == 1:
-        return (scores[0] > 0).view(np.uint8)
-    # This is argmax(axis=0), without the transposed copy that takes most of its time.
-    countdown = np.arange(k, 0, -1, dtype=np.min_scalar_type(k))[:, None]
-    return k - (~(scores < scores.max(axis=0)) * countdown).max(axis=0)

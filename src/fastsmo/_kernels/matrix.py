@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsmo import _tuning as tuning
+from fastsmo._data.gram import gram
 from fastsmo._data.matrix import Matrix
 from fastsmo._kernels.cache import Budget, RowCache
 from fastsmo._kernels.exact import exact_scores
@@ -20,9 +21,7 @@ from fastsmo._kernels.stored import Stored
 from fastsmo._kernels.tiles import Tiles
 from fastsmo._kernels.values import Values
 from fastsmo._kernels.weights import exact_weights
-from fastsmo._parallel.schedule import map_tasks
 from fastsmo._parallel.team import Team
-from fastsmo._parallel.threads import one_blas_thread
 from fastsmo._types import Floats, Ints
 
 
@@ -176,12 +175,12 @@ class KernelMatrix:
         array[:, len(rows) :] = 0
         tiles = Tiles(self.kernel, self.rows, self.rows, False, team)
         is_wide = self.matrix.n_columns > tuning.WIDE_COLUMNS_PER_ROW * len(rows)
-        by_blas = is_wide and self.kernel.product == "dot" and not self.rows.skips_zeros
+        by_slabs = is_wide and self.kernel.product == "dot" and not self.rows.skips_zeros
+        if products is None and by_slabs and dtype is np.float64:
+            products = gram(self.matrix, rows, self.kernel.center, team)
         if products is not None:
-            np.multiply(products, self.kernel.scale**2, out=array)
-        elif by_blas := by_blas and dtype is np.float64:
-            np.multiply(self._products(rows, team), self.kernel.scale**2, out=array[:, : len(rows)])
-        tiles.square(rows, array, by_blas or products is not None, skips)
+            np.multiply(products, self.kernel.scale**2, out=array[:, : products.shape[1]])
+        tiles.square(rows, array, products is not None, skips)
         array = array.astype(dtype, copy=False)
         places = np.full(self.matrix.n_rows, -1)
         places[rows] = np.arange(len(rows))
@@ -190,29 +189,6 @@ class KernelMatrix:
         other.store, other._caches, other._terms = Store(array, places), [], {}
         other.cache_bytes = max(self.cache_bytes - array.nbytes, self.cache_bytes // 8)
         return other
-
-    def _products(self, rows: Ints, team: Team) -> Floats:
-        """Few long rows are multiplied a slab of columns at a time, which needs no packing."""
-        X, center, d = self.matrix.X, self.kernel.center, self.matrix.n_columns
-        center = center if center is not None and center.any() else None
-        picked = slice(None) if 2 * len(rows) > len(X) else rows
-        width = max(256, (1 << 17) // len(rows))
-        n_parts = max(1, min(32, d // (4 * len(rows)), d // width))
-
-        def multiply(part: int, team: Team) -> Floats:
-            total, last = 0, (part + 1) * d // n_parts
-            for begin in range(part * d // n_parts, last, width):
-                columns = slice(begin, min(begin + width, last))
-                slab = X[picked, columns].astype(np.float64, copy=False)
-                slab = slab if center is None else slab - center[columns]
-                total += slab @ slab.T
-                team.check_in()
-            return np.asarray(total)
-
-        with one_blas_thread():
-            cycles = [len(rows) ** 2 * d / (16 * n_parts)] * n_parts
-            total = np.sum(map_tasks(team, multiply, range(n_parts), cycles), axis=0)
-        return total if picked is rows else total[np.ix_(rows, rows)]
 
     def features(self, rows: Ints) -> Matrix:
         """For a linear kernel: F with K[rows, rows] = F @ F.T."""

@@ -20,8 +20,10 @@ from fastsmo._simd.dispatch cimport table_for
 from fastsmo._simd.table cimport Kernel, Panel, Rows, Side, Sink, Sources, Table
 
 cdef enum:
-    BLOCK = 30                   # queries at a time,
-    BLOCK_BYTES = 4000000        # unless their kernel values would take more than this
+    BLOCK = 240                  # queries at a time, each panel being read once for them all,
+    BLOCK_BYTES = 4000000        # unless their kernel values would take more than this,
+    QUERY_BYTES = 300000         # or their own values more than this, which L2 keeps
+    BATCH = 30                   # queries that the loops take at a time
     SLAB = 16                    # panels that one output sums in working precision: 64 terms a lane
     UNSETTLED = -1
 
@@ -127,6 +129,17 @@ cdef class Expansion:
         self.run(queries, rows, intercepts, team, NULL, <int64_t*>address(out), given)
         return out
 
+    cdef int64_t batches_per_block(self, queries, int64_t n_rows, int64_t n_threads) except -1:
+        """More than one only pays if the panels come from far away, and threads have enough."""
+        cdef const Model* model = &self.model
+        if not model.is_fused or model.n_panels * model.panel_bytes < BLOCK_BYTES:
+            return 1
+        cdef double row_bytes = model.table.real_bytes * model.side.rows.n_columns
+        if self.skips_zeros or queries.matrix.is_sparse:
+            row_bytes = (model.table.real_bytes + 4) * (1 + queries.non_zeros.mean())
+        return max(1, min(<int64_t>BLOCK, <int64_t>(QUERY_BYTES / row_bytes),
+                          n_rows // (4 * n_threads)) // BATCH)
+
     cdef int run(self, queries, rows, intercepts, Team team, double* values, int64_t* winners,
                  const double* bounds) except -1:
         cdef const Model* model = &self.model
@@ -138,7 +151,8 @@ cdef class Expansion:
         cdef int64_t line_bytes = model.n_panels * model.table.width * real_bytes + 64
         if model.is_fused:
             line_bytes = 16 * (1 + model.n_panels // SLAB)
-        cdef int64_t block = min(n_rows, max(3, min(<int64_t>BLOCK, BLOCK_BYTES // line_bytes)))
+        cdef int64_t block = self.batches_per_block(queries, n_rows, team.size) * BATCH
+        block = min(n_rows, max(3, min(block, BLOCK_BYTES // line_bytes)))
         cdef int64_t n_blocks = round_up(n_rows, block) // block
         cdef bint by_panels = model.panels != NULL and model.words == NULL and n_blocks < team.size
         cdef int64_t n_seats = 1 if by_panels else team.size

@@ -8,6 +8,7 @@ from fastsmo._simd.table cimport *
 
 include "vector.pxi"
 include "rows.pxi"
+include "gram.pxi"
 include "packing.pxi"
 include "links.pxi"
 include "kernels.pxi"
@@ -21,7 +22,7 @@ include "subgradient.pxi"
 cdef Table table = Table(
     real_bytes=sizeof(real), width=WIDTH,
     moments=moments, dots=dots, group_dots=group_dots, add_rows=add_rows, add_outer=add_outer,
-    dot_one=dot_one, add_one=add_one,
+    dot_one=dot_one, add_one=add_one, add_gram=add_gram,
     load_sources=load_sources, pack_panel=pack_panel, release_panel=release_panel,
     evaluate=evaluate, add_weighted=add_weighted, add_postings=add_postings, weigh=weigh,
     exact_value=exact_value, pack_norms=pack_norms,

@@ -1,9 +1,5 @@
 # Rows on their way into working precision: sources end to end, and targets transposed in panels.
 
-cdef enum:
-    STRIP = 32                   # columns transposed at a time
-
-
 cdef void load_sources(const Kernel* kernel, Sources* sources) noexcept nogil:
     """Convert as many of the listed rows as fit, and cut `count` down to that."""
     cdef real* values = <real*>sources.values
@@ -58,22 +54,60 @@ cdef void pack_panel(const Kernel* kernel, Panel* panel) noexcept nogil:
         pack_dense(kernel.scale, kernel.center, panel, lines)
 
 
+cdef inline void transpose(vec* square) noexcept nogil:
+    """Each pass zips the first half of the lines with the second; log2(LANES) of them do it."""
+    cdef vec before[LANES]
+    cdef int k, _
+    for _ in range((LANES > 1) + (LANES > 2) + (LANES > 4) + (LANES > 8)):
+        for k in range(LANES):
+            before[k] = square[k]
+        for k in range(LANES // 2):
+            square[2 * k] = zipped(before[k], before[k + LANES // 2], 0)
+            square[2 * k + 1] = zipped(before[k], before[k + LANES // 2], LANES // 2)
+
+
+cdef inline vec moved_values(Row row, int64_t begin, const double* center, double scale,
+                             bint is_last) noexcept nogil:
+    """(x - center) * scale for a vector of columns, which if it `is_last` may be cut short."""
+    cdef dvec parts[2]
+    cdef int64_t k
+    cdef int v
+    for v in range(LANES // DOUBLE_LANES):
+        k = begin + v * DOUBLE_LANES
+        if not is_last or k + DOUBLE_LANES <= row.count:
+            parts[v] = values_at(row, k) - (<const dvec*>(center + k))[0]
+        elif k < row.count:
+            parts[v] = values_from(row, k) - first_doubles(center + k, row.count - k)
+        else:
+            parts[v] = dsplat(0)
+        parts[v] = parts[v] * dsplat(scale)
+    return narrowed(parts)
+
+
 cdef inline void pack_dense(double scale, const double* center, const Panel* panel,
                             real* lines) noexcept nogil:
-    cdef real strip[STRIP]
+    """A square of LANES rows and columns at a time. Spare lanes are zeros."""
+    cdef Rows rows = panel.side.rows
+    cdef const int64_t* ids = panel.ids
+    cdef vec square[LANES]
+    cdef int64_t first, begin, depth = rows.n_columns, count = panel.count
+    cdef int64_t size = 4 if rows.single else 8
     cdef Row row
-    cdef int64_t lane, k, count, begin = 0, depth = panel.side.rows.n_columns
-    if panel.count < WIDTH:
-        memset(lines, 0, depth * WIDTH * sizeof(real))
-    while begin < depth:
-        count = min(<int64_t>STRIP, depth - begin)
-        for lane in range(panel.count):
-            row = row_of(&panel.side.rows, panel.ids[lane])
-            for k in range(count):
-                strip[k] = <real>((value_at(row, begin + k) - center[begin + k]) * scale)
-            for k in range(count):
-                lines[(begin + k) * WIDTH + lane] = strip[k]
-        begin += STRIP
+    cdef int k, v
+    for v in range(4):
+        first, begin = v * LANES, 0
+        while begin < depth:
+            for k in range(LANES):
+                square[k] = splat(0)
+                if first + k < count:
+                    row = Row(rows.values, NULL, ids[first + k] * depth, depth, rows.single, False)
+                    prefetch(<const char*>row.values + (row.begin + begin + 4 * LANES) * size)
+                    square[k] = moved_values(row, begin, center, scale, begin + LANES > depth)
+            transpose(square)
+            for k in range(LANES):
+                if begin + k < depth:
+                    (<vec*>(lines + (begin + k) * WIDTH))[v] = square[k]
+            begin += LANES
 
 
 cdef inline void pack_sparse(double scale, const Panel* panel, real* lines) noexcept nogil:

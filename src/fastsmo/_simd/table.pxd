@@ -13,6 +13,11 @@ cdef struct Rows:                # a dense C-ordered or canonical CSR matrix, re
     bint long_columns            # columns are int64, not int32
     double bias                  # linear models see one more column, with this value
 
+cdef enum:
+    GRAM_DEPTH = 512             # columns in a slab: a tile's rows then stay in L1
+    GRAM_STRIDE = 520            # an odd number of cache lines
+    GRAM_PADDING = 8             # rows, to fill the last tile
+
 
 # ---- kernel values ----
 
@@ -187,6 +192,8 @@ cdef struct Table:
                      bint, double*) noexcept nogil
     void (*add_outer)(const Rows*, const int64_t*, int64_t, const double*, const int32_t*,
                       int64_t, int64_t, double*, double*) noexcept nogil
+    void (*add_gram)(const Rows*, const int64_t*, int64_t, const double*, int64_t, int64_t,
+                     double*, double*) noexcept nogil
 
     void (*load_sources)(const Kernel*, Sources*) noexcept nogil
     void (*pack_panel)(const Kernel*, Panel*) noexcept nogil

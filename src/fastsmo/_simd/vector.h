@@ -58,6 +58,19 @@ PRIMITIVE int tag_of(real x) {
     return bits & TAG_MASK;
 }
 
+/* Alternate the lanes of a and b, beginning at `first`. */
+PRIMITIVE vec zipped(vec a, vec b, int first) {
+#ifdef __clang__
+    vec out;
+    EACH(LANES) out[i] = (i % 2 ? b : a)[first + i / 2];
+    return out;
+#else
+    wordvec places;
+    _Pragma("GCC unroll 16") EACH(LANES) places[i] = first + i / 2 + i % 2 * LANES;
+    return __builtin_shuffle(a, b, places);
+#endif
+}
+
 PRIMITIVE vec where_positive(vec test, vec x) { return (vec)((wordvec)x & (wordvec)(test > 0)); }
 
 #ifdef X86
@@ -76,6 +89,17 @@ PRIMITIVE vec vmin(vec a, vec b) { return -vmax(-a, -b); }
 PRIMITIVE dvec widen(const float *x) { return X86(cvtps_pd)(*(const halfvec *)x); }
 #else
 PRIMITIVE dvec widen(const float *x) { return __builtin_convertvector(*(const halfvec *)x, dvec); }
+#endif
+
+/* One vector of reals from LANES doubles. */
+#if REAL_BITS == 64
+PRIMITIVE vec narrowed(const dvec *x) { return x[0]; }
+#elif defined(__AVX512F__)
+PRIMITIVE vec narrowed(const dvec *x) { return _mm512_insertf32x8(_mm512_castps256_ps512(_mm512_cvtpd_ps(x[0])), _mm512_cvtpd_ps(x[1]), 1); }
+#elif defined(__AVX2__)
+PRIMITIVE vec narrowed(const dvec *x) { return _mm256_set_m128(_mm256_cvtpd_ps(x[1]), _mm256_cvtpd_ps(x[0])); }
+#else
+PRIMITIVE vec narrowed(const dvec *x) { return (vec){x[0][0], x[0][1], x[1][0], x[1][1]}; }
 #endif
 
 #if defined(__AVX512F__)

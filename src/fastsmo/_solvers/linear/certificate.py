@@ -26,6 +26,7 @@ from fastsmo._data.matrix import Matrix
 from fastsmo._parallel.team import Team
 from fastsmo._solvers.linear.gaps import row_terms
 from fastsmo._solvers.linear.problem import JointProblem, Problems, counted
+from fastsmo._solvers.vectors import inner
 from fastsmo._types import Floats, Mask
 
 EPSILON = 2.0**-52  # twice the unit roundoff, which covers the terms of second order
@@ -74,8 +75,8 @@ def meets(gap: Floats, tol: float) -> Mask:
 def _l2_bounds(W: Floats, sums: Sums) -> tuple[Floats, Floats]:
     """What the relative gaps may be, at least and at most."""
     difference = W - sums.dual_weights
-    distance = np.sqrt(np.vecdot(difference, difference))
-    objective = np.vecdot(W, W) / 2 + sums.loss + 1e-300
+    distance = np.sqrt(inner(difference, difference))
+    objective = inner(W, W) / 2 + sums.loss + 1e-300
     least = sums.row_gap - sums.row_error + np.maximum(distance - sums.dual_error, 0) ** 2 / 2
     most = sums.row_gap + sums.row_error + (distance + sums.dual_error) ** 2 / 2
     return least / objective, most / objective
@@ -111,7 +112,7 @@ def _score(matrix: Matrix, W: Floats, team: Team, precise: bool) -> tuple[Floats
     b allows for rounding the intercept when it is published."""
     rounding = (matrix.longest_row + 2) * EPSILON
     scores = precise_dots(matrix, W, team) if precise else matrix.dots(W, team)
-    per_length = (rounding**2 if precise else rounding) * np.sqrt(np.vecdot(W, W))
+    per_length = (rounding**2 if precise else rounding) * np.sqrt(inner(W, W))
     return scores, np.array([per_length, EPSILON * matrix.bias * np.abs(W[:, -1])])
 
 
@@ -124,7 +125,7 @@ def _combine(
     if not precise:
         return matrix.combine(alpha, team), rounding * size
     V = precise_combine(matrix, alpha, team)
-    return V, rounding**2 * size + SPARE_TERMS * EPSILON * np.sqrt(np.vecdot(V, V))
+    return V, rounding**2 * size + SPARE_TERMS * EPSILON * np.sqrt(inner(V, V))
 
 
 def _measure_joint(

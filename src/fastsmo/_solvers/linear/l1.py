@@ -28,6 +28,7 @@ from fastsmo._solvers.line_search import find_steps
 from fastsmo._solvers.linear.lasso import solve_lasso, survey, sweep_factor
 from fastsmo._solvers.linear.local_rows import LocalRows
 from fastsmo._solvers.linear.problem import LinearOptions, Problems, Result, Start
+from fastsmo._solvers.vectors import inner
 from fastsmo._types import Floats, Ints
 
 FORCING = 0.03  # each step's model is solved to this share of the violation that it starts with
@@ -66,7 +67,7 @@ def by_proximal_newton(
             new = model.minimize(live, W, V, goals, n_iter)
             D = new - W
             growth = (np.abs(new) - np.abs(W)).sum(axis=1)  # the penalty is convex along D
-            descent = np.vecdot(V, D) - growth
+            descent = inner(V, D) - growth
             steps = find_steps(rows.line(live, W, D, widths), growth, 0 * growth, descent, 1.0)
             moved = steps * descent > 1e-30 * (penalty + 1e-300)
             W = np.where(steps[:, None] == 1, new, W + steps[:, None] * D)

@@ -26,6 +26,7 @@ from fastsmo._solvers.cholesky import factorize
 from fastsmo._solvers.line_search import find_steps
 from fastsmo._solvers.linear.continuation import Continuation
 from fastsmo._solvers.linear.problem import Result
+from fastsmo._solvers.vectors import inner
 from fastsmo._types import Floats, Ints, Mask
 
 
@@ -77,14 +78,14 @@ def minimize(
         methods=("newton",)
     )
     continuation = Continuation(result, widths, own_width, tol)
-    live, W, steps, squares = np.arange(k), W.copy(), None, np.vecdot(W, W)
+    live, W, steps, squares = np.arange(k), W.copy(), None, inner(W, W)
     for n_iter in range(max_iter + 1):
         bands = widths[live]
         # Sums that are kept up step by step are too rough to certify a tight gap.
         loss, row_gap, dual_weights = rows.move(live, W, bands, steps if tol > 1e-7 else None)
         downhill = dual_weights - W
         gap, unfinished = continuation.review(
-            live, W, squares / 2 + loss, row_gap, np.vecdot(downhill, downhill), n_iter
+            live, W, squares / 2 + loss, row_gap, inner(downhill, downhill), n_iter
         )
         if n_iter:
             team.end_round(gap)
@@ -101,10 +102,10 @@ def minimize(
             for p, hessian in enumerate(rows.hessians(live)):
                 team.check_in()
                 D[p] = factorize(hessian, bands[p])(downhill[p]) * bands[p]
-        descent = np.vecdot(downhill, D)
-        steps = find_steps(rows.line(live, W, D, bands), np.vecdot(W, D), np.vecdot(D, D), descent)
+        descent = inner(downhill, D)
+        steps = find_steps(rows.line(live, W, D, bands), inner(W, D), inner(D, D), descent)
         W = W + steps[:, None] * D
-        squares = np.vecdot(W, W)
+        squares = inner(W, W)
         if (chosen := continuation.adapt(live, steps, descent, squares)) is not None:
             rows.recenter(live, steps, bands, chosen)
     return result
@@ -117,13 +118,13 @@ def _conjugate_gradients(
     scale = 1 / (1 + diagonal / widths[:, None])
     X, R = np.zeros_like(B), B.copy()
     P = R * scale
-    size = np.vecdot(R, P)
+    size = inner(R, P)
     progress = np.zeros(len(B))
     going = size > 0
     for count in range(1, 1001):
         team.check_in()
         Q = P + product(P) / widths[:, None]
-        step = np.where(going, size / (np.vecdot(P, Q) + 1e-300), 0)
+        step = np.where(going, size / (inner(P, Q) + 1e-300), 0)
         X += step[:, None] * P
         R -= step[:, None] * Q
         progress += step * size
@@ -132,6 +133,6 @@ def _conjugate_gradients(
         if not going.any():
             break
         Z = R * scale
-        size, before = np.vecdot(R, Z), size
+        size, before = inner(R, Z), size
         P = Z + (size / (before + 1e-300))[:, None] * P
     return X

@@ -20,6 +20,7 @@ from fastsmo import _tuning
 from fastsmo._solvers.linear import driver
 from fastsmo._solvers.linear.problem import Loss, Problems
 from fastsmo._solvers.sgd.stochastic import Batch, Stream
+from fastsmo._solvers.vectors import inner
 from fastsmo._types import Floats, Ints, Mask
 
 
@@ -88,7 +89,7 @@ def lower_bounds(batch: Batch, positive: Ints, duals: Floats, stream: Stream) ->
         factors, total = sides.min(axis=0) / (sides + 1e-300), 2 * sides.min(axis=0)[:, 0]
     a *= np.where(own, factors[0], -factors[1])
     sums = batch.matrix.combine(a, stream.team)[:, :-1] / batch.n_rows
-    linear, quadratic = total / batch.n_rows, np.vecdot(sums, sums) / stream.alpha
+    linear, quadratic = total / batch.n_rows, inner(sums, sums) / stream.alpha
     # Any share of a feasible point is feasible, so take the best.
     share = linear / np.maximum(np.maximum(linear, quadratic), 1e-300)
     return share * (linear - share * quadratic / 2)
@@ -126,7 +127,7 @@ def _finish(
             result = driver.solve(matrix, problems, None, options, team)
             W, spent = result.weights, max(spent, int(result.n_iter.max()))
             losses = (np.maximum(1 - target * matrix.dots(W, team), 0) * cost).sum(axis=1)
-            found = stream.alpha * (losses + np.vecdot(W[:, :-1], W[:, :-1]) / 2)
+            found = stream.alpha * (losses + inner(W[:, :-1], W[:, :-1]) / 2)
             better = found < primal[lines]
             coef[lines[better]] = W[better, :-1]
             intercepts[lines[better]] = W[better, -1] * matrix.bias

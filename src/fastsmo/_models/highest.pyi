@@ -1,0 +1,3 @@
+from fastsmo._types import Floats, Ints
+
+def highest(scores: Floats, intercepts: Floats) -> tuple[Ints, Floats]: ...
