@@ -46,7 +46,7 @@ def lazy_on_dask(method: Method) -> Method:
 
 
 @functools.cache
-def _defaults(cls: Any) -> dict[str, Any]:
+def _defaults(cls: type) -> dict[str, Any]:
     """Those of fastsmo's own class, which need no check."""
     own = next(base for base in cls.__mro__ if base.__module__ == "fastsmo")
     return {name: p.default for name, p in inspect.signature(own).parameters.items()}
@@ -101,11 +101,12 @@ class Estimator(Versioned, CallbackSupportMixin, BaseEstimator):
             )
 
     def _check_parameters(self) -> None:
-        values, defaults = vars(self), _defaults(type(self))
+        cls: type = type(self)
+        values, defaults = vars(self), _defaults(cls)
         changed = {
             k: rule for k, rule in self._rules.items() if values[k] is not defaults.get(k, rule)
         }
-        parameters.check(type(self).__name__, values, changed)
+        parameters.check(cls.__name__, values, changed)
 
     def _validate_params(self) -> None:  # scikit-learn's would go by its own classes' rules
         self._check_parameters()
@@ -115,7 +116,7 @@ class Estimator(Versioned, CallbackSupportMixin, BaseEstimator):
         """Frame a fit. One that fails or is interrupted leaves the estimator as it was."""
         self._check_parameters()
         before = dict(vars(self))
-        vars(self).pop("_tie_order", None)
+        self.__dict__.pop("_tie_order", None)
         try:
             with fitting(self, X, y, sample_weight) as team:
                 yield team

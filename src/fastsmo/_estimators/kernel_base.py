@@ -111,9 +111,9 @@ class KernelEstimator(Estimator):
             raise AttributeError("coef_ is only available when using a linear kernel")
         self._require_fitted()
         coef = self._model().primal_weights() * self._public_sign
-        coef = as_public_csr(coef) if self._sparse else np.asarray(coef)
-        (coef.data if self._sparse else coef).flags.writeable = False
-        return coef
+        public: Any = as_public_csr(coef) if self._sparse else np.asarray(coef)
+        (public.data if self._sparse else public).flags.writeable = False
+        return public
 
     @property
     def _public_sign(self) -> float:
@@ -235,8 +235,8 @@ class KernelEstimator(Estimator):
         vectors: Any = self.support_vectors_ if built_in else self.support_
         # The model holds the arrays, so no other can take their identities.
         arrays = id(vectors), id(self._dual_coef_), id(self._center), id(self._primal_coef)
-        key = (*arrays, counts.tobytes(), self._intercept_.shape, self.shape_fit_)
-        key += (self.kernel, self._gamma, self.degree, self.coef0)
+        shapes = counts.tobytes(), self._intercept_.shape, self.shape_fit_
+        key = (*arrays, *shapes, self.kernel, self._gamma, self.degree, self.coef0)
         packed = self.__dict__.setdefault("_packed", [])
         for made_from, model in packed:
             if made_from == key:

@@ -143,7 +143,7 @@ class KernelClassifier(Classifier, KernelEstimator, metaclass=ABCMeta):
         if found.held_out is not None:
             sigmoids = fit_sigmoids(found.held_out, data.sample_weight, classes.starts, team)
             self._probA, self._probB = sigmoids
-        used = found.coef.any(axis=0).nonzero()[0]
+        used = np.nonzero(found.coef.any(axis=0))[0]
         ends = used.searchsorted(classes.starts)
         fitted = Fitted(
             *(classes.rows[used], ends[1:] - ends[:-1], found.coef.take(used, axis=1)),

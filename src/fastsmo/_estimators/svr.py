@@ -49,8 +49,13 @@ class SingleOutput(KernelEstimator):
         used = state.coef.nonzero()[0]
         self.n_iter_ = state.n_iter
         fitted = Fitted(
-            *(data.rows[used], np.array([len(used)]), state.coef[None, used]),
-            *(np.array([duals.intercept(state)]), state.gap, {state.status}, state.methods),
+            data.rows[used],
+            np.array([len(used)]),
+            state.coef[None, used],
+            np.array([duals.intercept(state)]),
+            state.gap,
+            {state.status},
+            state.methods,
             {} if state.weights is None else {0: state.weights},
         )
         self._store(data.X, data.matrix, data.K, fitted, team)

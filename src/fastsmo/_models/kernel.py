@@ -201,7 +201,7 @@ class KernelModel:
     @cached_property
     def _center(self) -> Floats | None:
         """Unless it is the origin. A model sent to another process may hold unaligned arrays."""
-        center = self.kernel and self.kernel.center
+        center = self.kernel.center if self.kernel else None
         return center.copy() if center is not None and center.any() else None
 
     @cached_property

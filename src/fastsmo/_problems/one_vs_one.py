@@ -138,7 +138,7 @@ def _pages(
         if filled + count > size // 2:
             group, filled = group + 1, 0
         groups[c], filled = group, filled + count
-    space = np.empty(size * (size + 48), dtype)  # fresh pages are slow to touch
+    space: Floats = np.empty(size * (size + 48), dtype)  # fresh pages are slow to touch
     keys = groups[classes.pairs[pairs]] @ [group + 1, 1]
     for key in np.unique(keys).tolist():
         a, b = divmod(key, group + 1)

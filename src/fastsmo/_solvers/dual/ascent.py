@@ -306,9 +306,17 @@ class Ascent:
     def state(self, found: Certificate) -> DualState:
         scale, problem = self.problem.scale(found.levels), self.problem
         return DualState(
-            *(self.point.coef, found.levels, found.gap, self.status(found, scale)),
-            *(self.n_iter, frozenset(self.methods), scale, self.noise, None),
-            *(self.point.scores, self.bound, float(np.abs(problem.start).sum())),
+            self.point.coef,
+            found.levels,
+            found.gap,
+            self.status(found, scale),
+            self.n_iter,
+            frozenset(self.methods),
+            scale,
+            self.noise,
+            scores=self.point.scores,
+            bound=self.bound,
+            filled=float(np.abs(problem.start).sum()),
         )
 
     def status(self, found: Certificate, scale: float) -> Status:

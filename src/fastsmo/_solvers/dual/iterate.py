@@ -78,7 +78,7 @@ class Iterate:
         values, mass = self.K.values(scores.single).times(rows, rows, change)
         scores.values[:] += values
         scores.mass[:] += np.abs(mass)
-        self._charge(np.count_nonzero(change) + 2, float(np.abs(change).sum()))
+        self._charge(int(np.count_nonzero(change)) + 2, float(np.abs(change).sum()))
 
     def _charge(self, n_roundings: float, travel: float) -> None:
         """For sums whose terms' weights had sizes that total `travel`. No partial sum exceeded the
