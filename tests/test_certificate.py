@@ -134,6 +134,27 @@ def test_weights_that_no_coefficients_can_carry_are_kept_and_reported():
     assert_allclose(model.decision_function(X), want, atol=2e-2)
 
 
+@pytest.mark.parametrize("code", [9999999, 2e9])
+@pytest.mark.parametrize(("n_columns", "n"), [(1, 100), (3, 100), (3, 1200)])
+def test_nu_is_raised_past_codes_as_past_milder_values(code, n_columns, n):
+    X, y = with_codes(NuSVC, code, n_columns, n)
+    with pytest.warns(ConvergenceWarning):
+        model = NuSVC(kernel="linear", nu=0.1).fit(X, y)
+    with pytest.warns(ConvergenceWarning, match="fitted with nu="):
+        milder = clone(model).fit(np.where(np.equal(X, code), 1e3, X), y)
+    assert model.nu_ == pytest.approx(milder.nu_, rel=0.05)
+    assert model.score(X, y) > 0.8
+
+
+def test_restoring_a_sum_leaves_variables_on_their_bounds():
+    for seed in range(200):
+        dual = duals.nu_svc(np.arange(140), 70, np.ones(140), rng(seed).uniform(0.46, 0.48))
+        alpha = dual.start.copy()
+        alpha[15:19] = rng(seed).uniform(0.2, 0.4, 4)
+        assert (dual.rebalance(alpha)[:15] == 1).all()
+        assert alpha[:70].sum() == pytest.approx(dual.start[:70].sum(), rel=1e-14)
+
+
 @each([SVC, SVR])
 def test_a_polynomial_of_codes_names_the_column(Model):
     with pytest.warns(ConvergenceWarning, match="column 2 reach 1e"):
@@ -187,6 +208,16 @@ def test_an_unsymmetric_kernel_is_named(Model):
         model = Model(kernel="precomputed").fit(K + skew - skew.T, y)
     assert kkt_gap(model, K, y) < model.tol
     assert model.fit_status_ == 1
+
+
+@pytest.mark.parametrize(("skew", "cause"), [(4e-6, "not symmetric"), (2e-16, "float64")])
+def test_slight_asymmetry_is_blamed_unless_it_is_only_rounding(skew, cause):
+    X, y = blobs()
+    K = kernel_values(X, X, "rbf", 0.3) + skew * rng(0).uniform(-1, 1, (len(X), len(X)))
+    assert SVC(kernel="precomputed").fit(K, y).fit_status_ == 0
+    with pytest.warns(ConvergenceWarning, match=cause):
+        model = SVC(kernel="precomputed", tol=1e-15).fit(K, y)
+    assert kkt_gap(model, K, y) <= model.kkt_gap_
 
 
 @each(KERNEL_MODELS)

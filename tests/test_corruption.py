@@ -133,3 +133,8 @@ def test_linear_attributes_that_do_not_fit_together():
     model = LinearSVC().fit(X, y)
     for name, value in [("coef_", np.ones((3, 2))), ("intercept_", np.ones(2))]:
         refuses(edited(model, name, value).predict, X, match="shape")
+
+
+def test_an_unknown_kernel_set_after_the_fit_is_named():
+    X, y = blobs()
+    refuses(SVC().fit(X, y).set_params(kernel="gauss").predict, X, match="'kernel' parameter")

@@ -17,7 +17,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
 from fastsmo import SGDSVC, SVC, SVR, LinearSVC, NuSVC
-from fastsmo._estimators import linear_fit
+from fastsmo._estimators import linear_fit, progress
 from fastsmo._solvers.dual import rescue
 
 every_solver = cases(
@@ -56,6 +56,16 @@ def test_the_bar_goes_through_python_and_ends_within_tol(model, capsys):
     assert percentages[-1] == 100
     assert float(re.findall(r"gap (\S+)", text)[-1]) <= model.tol
     assert text.count("\n") == 1
+
+
+@pytest.mark.parametrize("model", [SVC(), SVC(C=30), SVR()], ids=repr)
+def test_the_bar_of_a_large_fit_rises_steadily(model, monkeypatch):
+    drawn = []
+    monkeypatch.setattr(progress.Bar, "draw", lambda _, fraction, *rest: drawn.append(fraction))
+    clone(model).set_params(verbose=True).fit(*problem(model, 10_000, 20))
+    steps = np.diff(drawn[:-1], prepend=0)
+    assert 0 <= steps.min() <= steps.max() < 0.25
+    assert 0.4 < drawn[-2] <= drawn[-1] == 1
 
 
 @every_solver

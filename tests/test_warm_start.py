@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from oracles import kkt_gap, linear_gap, outputs
 from samples import KERNEL_MODELS, MODELS, blobs, cases, each, problem, sparse_blobs, uneven_weights
 from sklearn.base import clone
 
-from fastsmo import SVC, LinearSVC, LinearSVR
+from fastsmo import SVC, LinearSVC, LinearSVR, NuSVC
 
 LINEAR_VARIANTS = {
     "hinge": LinearSVC(loss="hinge"),
@@ -76,6 +76,18 @@ def test_a_class_may_lose_and_regain_its_weight(Model):
     model = Model(warm_start=True).fit(X, y)
     assert 1 not in model.fit(X, y, y != 1).predict(X)
     assert_optimal(model.fit(X, y), X, y)
+
+
+@each([SVC, NuSVC])
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+@pytest.mark.parametrize("lost", range(4))
+@pytest.mark.parametrize("n", [120, 1600])
+def test_a_class_without_weight_leaves_nothing_behind(Model, kernel, lost, n):
+    X, y = blobs(n, k=4)
+    cold = Model(kernel=kernel, tol=1e-8, decision_function_shape="ovo")
+    model = warm(cold).fit(X, y).fit(X, y, y != lost)
+    cold.fit(X, y, y != lost)
+    assert_allclose(model.decision_function(X), cold.decision_function(X), atol=1e-5)
 
 
 @each(KERNEL_MODELS)

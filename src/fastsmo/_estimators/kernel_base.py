@@ -44,7 +44,8 @@ SHORTFALLS = {
     ),
     "unsymmetric": (
         "The kernel matrix is not symmetric: K[i, j] and K[j, i] differ by up to {asymmetry:.2g}, "
-        "so the KKT gap is proven only to be under {gap:.1e} (tol={tol:g}). Use (K + K.T) / 2."
+        "too much for tol={tol:g} with coefficients of this size; the KKT gap is under {gap:.1e}. "
+        "Use (K + K.T) / 2."
     ),
     "primal_only": (
         "coef_, intercept_ and the predictions are optimal, but no float64 dual_coef_ can "
@@ -212,7 +213,11 @@ class KernelEstimator(Estimator):
             if (size := float(np.abs(self._intercept_).max())) * UNIT64 > 1e-3 * self.tol:
                 cause = f"The intercept is {size:.1e}: subtract the mean from X and y."
         asymmetry = getattr(K.kernel, "asymmetry", 0.0)
-        if "imprecise" in statuses and asymmetry * np.abs(self._dual_coef_).sum() > self.tol / 10:
+        if (
+            "imprecise" in statuses
+            and asymmetry > 100 * UNIT64 * K.largest**2  # less is float64's own doing
+            and asymmetry * np.abs(self._dual_coef_).sum() > self.tol / 10
+        ):
             statuses = statuses - {"imprecise"} | {"unsymmetric"}
         self.fit_status_ = int(bool(statuses) or getattr(K.kernel, "is_symmetrised", False))
         for status in sorted(statuses - {"halted"}):  # the user's own callback asked for that
@@ -241,6 +246,7 @@ class KernelEstimator(Estimator):
         for made_from, model in packed:
             if made_from == key:
                 return model
+        rules.check(type(self).__name__, vars(self), {"kernel": self._rules["kernel"]})
         sizes = counts.tolist()
         if not (
             vectors.ndim == 1 + built_in

@@ -57,9 +57,11 @@ class Dual:
         """Restore the sums in place, disturbing variables at a bound only if the rest cannot."""
         for group in self.groups:
             part, low, high = alpha[group], self.low[group], self.high[group]
-            for movable in ((low < part) & (part < high), part != 0, low < high):
+            # The rounding of the sum itself is no reason to take a variable off its bound.
+            is_free = (low < part) & (part < high)
+            for movable, slack in ((is_free, 2e-16), (part != 0, 1e-14), (low < high, 1e-14)):
                 missing = self.start[group].sum() - part.sum()
-                if abs(missing) <= 2e-16 * np.abs(part).sum():
+                if abs(missing) <= slack * np.abs(part).sum():
                     break
                 room = np.where(movable, (high if missing > 0 else low) - part, 0.0)
                 room = np.clip(room, -np.abs(part) - abs(missing), np.abs(part) + abs(missing))
