@@ -40,9 +40,9 @@ def _public_intercepts(state: dict[str, Any]) -> Floats:
 class SGDSVC(LinearClassifier):
     """A linear SVM trained by stochastic subgradient steps, in memory or on a stream.
 
-    It minimises the mean of weight * hinge loss, plus ``alpha * |w|^2 / 2``. The intercept is not
-    penalised. With more than two classes, each is set against the rest. A class that has had no
-    weight is never predicted.
+    It minimises the mean of weight * hinge loss over the rows that have weight, plus
+    ``alpha * |w|^2 / 2``. The intercept is not penalised. With more than two classes, each is set
+    against the rest. A class that has had no weight is never predicted.
 
     Parameters
     ----------
