@@ -27,10 +27,16 @@ class Path:
         self.starts: dict[tuple[Any, ...], Any] = {}  # by the rows, targets and weights
         self.states: dict[tuple[Any, ...], Any] = {}
         self.last: tuple[Any, ...] = (None,)  # such a key, its training set, and its columns
+        self.is_bound = False  # whether any fit at this value may change with a larger C
+
+    @property
+    def has_ended(self) -> bool:
+        """Whether the fits at this value are those at every later one too."""
+        return bool(self.states) and not self.is_bound
 
     def step(self) -> None:
         """Go on to the next value. Fits at one value never meet, so their order does not count."""
-        self.starts, self.states = self.states, {}
+        self.starts, self.states, self.is_bound = self.states, {}, False
 
 
 class RowView:
@@ -83,6 +89,7 @@ class RowView:
         state = estimator._solve(data, start if estimator._may_resume else None, team)
         path.states[key] = state, arrays
         estimator._publish(data, state, team)
+        path.is_bound = path.is_bound or not _is_unbound(estimator, data)
 
     def _prepare(
         self, estimator: Any, y: Data, sample_weight: Data, team: Team
@@ -107,6 +114,16 @@ class RowView:
             return True
         is_distinct = np.array_equal(self.places[self.rows], np.arange(len(self)))
         return is_distinct and not estimator._depends_on_order
+
+
+def _is_unbound(estimator: Any, data: Any) -> bool:
+    """Whether it is an optimal kernel model with no coefficient near its bound. The conditions
+    that prove it optimal then do not involve C."""
+    own = vars(estimator)
+    if "nu" in own or "_dual_coef_" not in own or estimator._depends_on_order:
+        return False
+    least_bound = float(estimator.C) * data.weights.min()
+    return not own["fit_status_"] and np.abs(own["_dual_coef_"]).max(initial=0) < 0.99 * least_bound
 
 
 def values_of(X: Data) -> Data:

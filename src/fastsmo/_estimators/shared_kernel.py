@@ -96,6 +96,11 @@ class SharedKernel:
         else:
             self._by_gamma[K.kernel.gamma] = self._stored(K, team)
 
+    @property
+    def is_fixed(self) -> bool:
+        """Whether the kernel is the same function whichever rows have weight."""
+        return self._kernel is None
+
     def read(self, estimator: Any, X: Data, team: Team) -> Matrix:
         return self.matrix
 

@@ -26,6 +26,7 @@ from fastsmo._search import sharing
 from fastsmo._search.grids import Candidate, Plan
 from fastsmo._search.preprocessing import preprocess, with_last
 from fastsmo._search.scores import Rows, Scoring
+from fastsmo._search.small_fits import SmallFits
 from fastsmo._types import Data, Ints
 
 
@@ -176,6 +177,8 @@ class Trials:
             if is_all and len(plan.groups) == 1 and kernel and kernel.is_stored:
                 self.only_kernel = kernel
             walks = [(path, fold) for path in paths for fold in folds]
+            if kernel and len(folds) > 1:
+                walks = self._walk_small(paths, folds, kernel, team)
             cycles = sharing.fit_cycles(estimator, X, kernel)
             map_fits(
                 team,
@@ -186,6 +189,36 @@ class Trials:
 
         cycles = sharing.fit_cycles(estimator, X) * len(folds)
         map_fits(team, walk_group, plan.groups, [cycles * sum(map(len, g)) for g in plan.groups])
+
+    def _walk_small(
+        self, paths: list[list[Candidate]], folds: list[Fold], kernel: SharedKernel, team: Team
+    ) -> list[tuple[list[Candidate], Fold]]:
+        """Do what `SmallFits` can, and return the walks that are left."""
+        small, models = None, [candidate.model for path in paths for candidate in path]
+        if self.scoring.name in (None, "accuracy") and not (self.fit_params or self.score_params):
+            small = SmallFits.if_suited(kernel, models, folds[0].split.y, team)
+        if small is None:
+            return [(path, fold) for path in paths for fold in folds]
+
+        def walk(task: tuple[list[Candidate], list[Fold]], team: Team) -> list[Candidate]:
+            path, splits = task[0], [fold.split for fold in task[1]]
+            numbers, targets, trains, tests = zip(*splits, strict=True)
+            scored, left = (tests, trains)[: 1 + self.scoring.of_train], list(path)
+            for scores, *times in small.walk([c.model for c in path], targets, trains, scored, team):
+                done = left.pop(0)
+                for number, test, train in zip(numbers, scores[0], scores[-1], strict=True):
+                    train = train if self.scoring.of_train else None
+                    self.outcomes[done.number, number] = Outcome(test, train, *times)
+                self.on_done(len(splits))
+            return left
+
+        size = small.n_at_once
+        tasks = [(path, folds[i : i + size]) for path in paths for i in range(0, len(folds), size)]
+        cycles = small.cycles(len(folds[0].split.train))
+        lefts = map_fits(team, walk, tasks, [cycles * len(p) * len(own) for p, own in tasks])
+        return [
+            (left, fold) for left, (_, own) in zip(lefts, tasks, strict=True) if left for fold in own
+        ]
 
     def _walk(
         self,
@@ -203,11 +236,19 @@ class Trials:
             if fold.scored and is_transient:
                 views = (None if rows is None else RowView(X, rows) for rows in fold.scored)
                 fold = fold._replace(scored=tuple(views))
+        last = None  # an outcome that holds for the rest of the path
         for candidate in path:
             team.check_in()
+            key = candidate.number, fold.split.number
+            if last and sharing.is_valid(candidate.model):
+                self.outcomes[key] = last._replace(fit_time=fold.head_time, score_time=0.0)
+                self.on_done(1)
+                continue
             trail.step()
             with sharing.in_this_thread(candidate.model):
                 self._try(plan, candidate, sharing.unfitted(candidate.model), train, fold)
+            if trail.has_ended and not (self.scoring.is_opaque or self.outcomes[key].fit_error):
+                last = self.outcomes[key]
 
     def _try(self, plan: Plan, candidate: Candidate, model: Any, train: Rows, fold: Fold) -> None:
         started, split = time.perf_counter(), fold.split

@@ -1,6 +1,8 @@
 """permutation_test_score."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -9,7 +11,7 @@ import sklearn.model_selection
 from sklearn import get_config
 from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
-from sklearn.model_selection import check_cv
+from sklearn.model_selection import StratifiedKFold, check_cv
 from sklearn.utils import check_random_state, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
@@ -104,9 +106,12 @@ def permutation_test_score(
     owners: list[int] = []  # each split's permutation
 
     def all_splits() -> Iterator[Split]:
+        strata = _Strata.of(cv, y)
         for turn in range(1 + n_permutations):
-            targets = take(y, _permutation(n_rows, groups, random)) if turn else y
-            for parts in cv.split(X, targets, **split_params):
+            order = _permutation(n_rows, groups, random) if turn else np.arange(n_rows)
+            targets = take(y, order) if turn else y
+            split = partial(cv.split, X, targets, **split_params)
+            for parts in strata.split(order, split) if strata else split():
                 owners.append(turn)
                 yield as_split(len(owners) - 1, targets, parts, n_rows)
 
@@ -123,6 +128,35 @@ def permutation_test_score(
         found[turn].append(trials.outcomes[0, number].test)
     scores = np.array([np.mean(one) for one in found])
     return scores[0], scores[1:], (np.sum(scores[1:] >= scores[0]) + 1.0) / (n_permutations + 1)
+
+
+class _Strata:
+    """Unshuffled, StratifiedKFold deals out each class's rows in turn, in numbers that depend only
+    on the order in which the classes appear. It is slow, so it is asked once for each order."""
+
+    def __init__(self, labels: Ints) -> None:
+        counts = np.bincount(labels)
+        self.labels, self.starts = labels, counts.cumsum() - counts
+        self.dealt: dict[bytes, Ints] = {}  # each row's fold, class by class
+
+    @classmethod
+    def of(cls, cv: Any, y: Data) -> "_Strata | None":
+        if type(cv) is StratifiedKFold and not cv.shuffle and np.ndim(y) == 1:
+            with suppress(TypeError):  # labels that cannot be sorted
+                return cls(np.unique(np.asarray(y), return_inverse=True)[1])
+        return None
+
+    def split(self, order: Ints, ask: Callable[[], Any]) -> list[tuple[Any, Any]]:
+        by_class, folds = self.labels[order].argsort(kind="stable"), np.empty(len(order), int)
+        if (key := by_class[self.starts].argsort().tobytes()) in self.dealt:
+            folds[by_class] = self.dealt[key]
+            return [(folds != fold, folds == fold) for fold in range(folds.max() + 1)]
+        parts = list(ask())
+        for fold, (_, test) in enumerate(parts):
+            folds[test] = fold
+        if len(self.dealt) * len(order) < BATCH_INDICES:
+            self.dealt[key] = folds[by_class]
+        return parts
 
 
 def _route(

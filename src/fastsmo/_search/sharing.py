@@ -97,6 +97,15 @@ def has_kernel(estimator: Any) -> bool:
     return isinstance(model, KernelEstimator) and is_built_in(model.kernel)
 
 
+def is_valid(estimator: Any) -> bool:
+    """Whether the parameters of the fastsmo model inside it are."""
+    try:
+        unwrap(estimator)[-1][0]._check_parameters()
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
 def splits_rows(estimator: Any) -> bool:
     return any(type(link) is CalibratedClassifierCV for link, _ in unwrap(estimator))
 
