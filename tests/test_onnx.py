@@ -328,10 +328,7 @@ def labels_of(kind):
         "search": GridSearchCV(LinearSVC(), {"C": [0.1, 1]}, cv=2),
     },
 )
-def test_one_vs_rest_gives_the_labels_of_predict(inner, kind, request):
-    if kind == "constants first" and not isinstance(inner, SVC | LinearSVC):
-        reason = "predict follows scikit-learn, which then cuts every decision value at 0.5"
-        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=False))
+def test_one_vs_rest_gives_the_labels_of_predict(inner, kind):
     X, y = labels_of(kind)
     model = fastsmo.OneVsRestClassifier(inner).fit(X, y)
     for rows in (X, X.astype(np.float32)):
@@ -341,6 +338,18 @@ def test_one_vs_rest_gives_the_labels_of_predict(inner, kind, request):
         assert_allclose(scores[:, 1] if kind == "binary" else scores, outputs(model, X), atol=1e-9)
     if hasattr(inner, "predict_proba"):
         assert_allclose(run(model, X, TENSORS)[1], model.predict_proba(X), atol=1e-9)
+
+
+@pytest.mark.parametrize("labels", [(7, 2, 5), (5, 7, 2), (2, 7, 5)])
+def test_tied_votes_go_by_the_order_of_a_libsvm_file(labels, tmp_path):
+    # The pairs' values are x - 1, -x - 1 and x - 1: beyond 1 or -1, each class gets one vote.
+    header = "svm_type c_svc\nkernel_type linear\nnr_class 3\ntotal_sv 3\nrho 1 1 1\n"
+    body = "label {} {} {}\nnr_sv 1 1 1\nSV\n1 -1 1:1\n0 1 1:1\n0 0 1:1\n".format(*labels)
+    (path := tmp_path / "model").write_text(header + body)
+    model, X = fastsmo.load_libsvm_model(path), np.array([[-2.0], [0.0], [2.0]])
+    expected = [labels[0], labels[2], labels[0]]
+    assert_array_equal(model.predict(X), expected)
+    assert_array_equal(run(model, X, TENSORS)[0], expected)
 
 
 @pytest.mark.parametrize("kind", ["binary", "classes", "labels"])

@@ -11,8 +11,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.utils import _safe_indexing
 
+from fastsmo._data.sparse import as_array, as_matrix
 from fastsmo._estimators import inputs
 from fastsmo._estimators.kernel_data import is_built_in
 from fastsmo._estimators.shared_kernel import SharedKernel, columns_of
@@ -65,7 +67,7 @@ class RowView:
     @cached_property
     def values(self) -> Data:
         """The rows themselves."""
-        return self.X if self.is_whole else _safe_indexing(self.X, self.rows)
+        return self.X if self.is_whole else pick_rows(self.X, self.rows)
 
     @cached_property
     def places(self) -> Ints:
@@ -124,6 +126,16 @@ def _is_unbound(estimator: Any, data: Any) -> bool:
         return False
     least_bound = float(estimator.C) * data.weights.min()
     return not own["fit_status_"] and np.abs(own["_dual_coef_"]).max(initial=0) < 0.99 * least_bound
+
+
+def pick_rows(X: Data, rows: Ints) -> Data:
+    """Of the same kind as X; CSR if it is sparse."""
+    if type(X) is np.ndarray:
+        return X[rows]
+    if not sp.issparse(X):
+        return _safe_indexing(X, rows)
+    picked = as_array(X).tocsr()[rows]
+    return picked if isinstance(X, sp.sparray) else as_matrix(picked)
 
 
 def values_of(X: Data) -> Data:

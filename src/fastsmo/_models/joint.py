@@ -8,6 +8,7 @@ import scipy.sparse as sp
 
 from fastsmo import _tuning as tuning
 from fastsmo._data.matrix import Matrix
+from fastsmo._data.sparse import as_array
 from fastsmo._kernels.functions import Kernel
 from fastsmo._models.kernel import BATCH_VALUES, KernelModel
 from fastsmo._parallel.team import Team
@@ -85,4 +86,4 @@ def _agree(one: Kernel | None, other: Kernel | None) -> bool:
 
 
 def _equal(one: Any, other: Any) -> bool:
-    return not (one != other).nnz if sp.issparse(one) else np.array_equal(one, other)
+    return not (one != as_array(other)).nnz if sp.issparse(one) else np.array_equal(one, other)

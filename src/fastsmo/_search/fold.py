@@ -18,7 +18,7 @@ from sklearn.utils import _safe_indexing
 
 from fastsmo import _tuning as tuning
 from fastsmo._estimators.inputs import count_rows, is_dask
-from fastsmo._estimators.row_view import Path, RowView
+from fastsmo._estimators.row_view import Path, RowView, pick_rows
 from fastsmo._estimators.shared_kernel import SharedKernel, SharedRows
 from fastsmo._parallel.lending import map_fits
 from fastsmo._parallel.team import Team
@@ -204,11 +204,12 @@ class Trials:
             path, splits = task[0], [fold.split for fold in task[1]]
             numbers, targets, trains, tests = zip(*splits, strict=True)
             scored, left = (tests, trains)[: 1 + self.scoring.of_train], list(path)
-            for scores, *times in small.walk([c.model for c in path], targets, trains, scored, team):
+            for found in small.walk([c.model for c in path], targets, trains, scored, team):
                 done = left.pop(0)
-                for number, test, train in zip(numbers, scores[0], scores[-1], strict=True):
-                    train = train if self.scoring.of_train else None
-                    self.outcomes[done.number, number] = Outcome(test, train, *times)
+                for number, *scores in zip(numbers, *found.accuracies, strict=True):
+                    self.outcomes[done.number, number] = Outcome(*scores)._replace(
+                        fit_time=found.fit_time, score_time=found.score_time
+                    )
                 self.on_done(len(splits))
             return left
 
@@ -217,7 +218,10 @@ class Trials:
         cycles = small.cycles(len(folds[0].split.train))
         lefts = map_fits(team, walk, tasks, [cycles * len(p) * len(own) for p, own in tasks])
         return [
-            (left, fold) for left, (_, own) in zip(lefts, tasks, strict=True) if left for fold in own
+            (left, fold)
+            for left, (_, own) in zip(lefts, tasks, strict=True)
+            if left
+            for fold in own
         ]
 
     def _walk(
@@ -234,8 +238,8 @@ class Trials:
             is_transient = fold.rows is not None and fold.scored is not None
             train = train._replace(X=RowView(X, fold.rows, kernel, trail, is_transient))
             if fold.scored and is_transient:
-                views = (None if rows is None else RowView(X, rows) for rows in fold.scored)
-                fold = fold._replace(scored=tuple(views))
+                seen, unseen = (None if rows is None else RowView(X, rows) for rows in fold.scored)
+                fold = fold._replace(scored=(seen, unseen))
         last = None  # an outcome that holds for the rest of the path
         for candidate in path:
             team.check_in()
@@ -307,6 +311,4 @@ def _length(values: Any) -> int:
 
 
 def take(values: Data, rows: Ints) -> Data:
-    if values is None or type(values) is np.ndarray:
-        return None if values is None else values[rows]
-    return _safe_indexing(values.tocsr() if hasattr(values, "tocsr") else values, rows)
+    return None if values is None else pick_rows(values, rows)

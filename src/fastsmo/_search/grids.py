@@ -77,8 +77,8 @@ def make_plans(estimator: Any, grid: Sequence[Parameters]) -> list[Plan]:
         path = tree.setdefault((kind, outer), {}).setdefault(kernel, {}).setdefault(others, [])
         path.append((position, candidate))
     return [
-        Plan(*kind, [[_in_order(path) for path in paths.values()] for paths in groups.values()])
-        for (kind, _), groups in tree.items()
+        Plan(known, views, pairwise, [list(map(_in_order, g.values())) for g in groups.values()])
+        for ((known, views, pairwise), _), groups in tree.items()
     ]
 
 

@@ -24,6 +24,7 @@ from fastsmo._estimators.shared_kernel import SharedKernel
 from fastsmo._parallel.lending import team_for
 from fastsmo._search import grids, results, sharing
 from fastsmo._search.fold import Outcome, Split, Trials, as_split
+from fastsmo._search.on_dask import gather_companions
 from fastsmo._search.progress import Progress
 from fastsmo._search.scores import Rows, Scoring
 from fastsmo._types import Data
@@ -136,6 +137,7 @@ class PathSearchCV(Versioned, GridSearchCV):
         scorers = self._scorers()
         if isinstance(scorers, dict):
             self._check_refit(list(scorers))
+        y, params = gather_companions(type(self).__name__, X, y, params, picks_rows=True)
         X, y = indexable(X, y)
         fit_params, split_params, score_params = self._route(params, scorers)
         cv = check_cv(self.cv, y, classifier=is_classifier(self.estimator))

@@ -20,6 +20,7 @@ from fastsmo._estimators.base import public
 from fastsmo._estimators.inputs import count_rows
 from fastsmo._search import grids, sharing
 from fastsmo._search.fold import Split, Trials, as_split, take
+from fastsmo._search.on_dask import gather_companions
 from fastsmo._search.progress import Progress
 from fastsmo._search.scores import Scoring
 from fastsmo._types import Data, Floats, Ints
@@ -98,10 +99,12 @@ def permutation_test_score(
     if is_refused or sharing.find_model(estimator)[0] is None or sharing.other_backend():
         return sklearn.model_selection.permutation_test_score(estimator, X, y, **options)
     rules.check("permutation_test_score", options, RULES)
-    X, y, groups = indexable(X, y, groups)
+    params = {**(params or {}), "": groups}
+    y, params = gather_companions("permutation_test_score", X, y, params, picks_rows=True)
+    X, y, groups = indexable(X, y, params.pop(""))
     cv = check_cv(cv, y, classifier=is_classifier(estimator))
     scorer, random = check_scoring(estimator, scoring), check_random_state(random_state)
-    fit_params, split_params, score_params = _route(estimator, cv, scorer, groups, params or {})
+    fit_params, split_params, score_params = _route(estimator, cv, scorer, groups, params)
     n_rows, n_splits = count_rows(X), cv.get_n_splits(X, y, **split_params)
     owners: list[int] = []  # each split's permutation
 

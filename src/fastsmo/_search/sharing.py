@@ -63,6 +63,11 @@ def find_model(estimator: Any) -> tuple[Estimator | None, str]:
     return model if isinstance(model, Estimator) else None, prefix
 
 
+def holds_model(estimator: Any) -> bool:
+    """Whether a fastsmo estimator is anywhere inside it, as in a search or an ensemble."""
+    return any(isinstance(value, Estimator) for value in estimator.get_params().values())
+
+
 def last_step(estimator: Any) -> Any:
     """What the pipelines end in; the estimator itself if it is none."""
     return next(
@@ -158,7 +163,7 @@ def storage_order(estimator: Any, y: Data, n_rows: int) -> Ints | None:
 def fit_cycles(estimator: Any, X: Data, kernel: SharedKernel | None = None) -> float:
     """The order of one fit's cost; 0 if it is mostly Python."""
     n_rows, shape = count_rows(X), getattr(X, "shape", ())
-    values = getattr(X, "nnz", n_rows * (shape[1] if len(shape) > 1 else 100))
+    values = getattr(X, "nnz", n_rows * (*shape[1:], 100)[0])
     if isinstance(unwrap(estimator)[-1][0], KernelEstimator):
         values = n_rows**2 / 16 + (0 if kernel and kernel.is_stored else values)
     return tuning.FIT_CYCLES_PER_VALUE * values * (values >= tuning.THREADED_FIT_VALUES)

@@ -1,5 +1,6 @@
 """OneVsRestClassifier and MultiOutputRegressor."""
 
+import functools
 import warnings
 from typing import Any, Self
 
@@ -9,19 +10,37 @@ import sklearn.multiclass
 import sklearn.multioutput
 from sklearn import get_config
 from sklearn.base import is_classifier, is_regressor
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.preprocessing import LabelBinarizer
 from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_array, check_is_fitted
 
+from fastsmo._data.sparse import as_array
 from fastsmo._estimators import parameters as rules
-from fastsmo._estimators.base import Versioned, public
+from fastsmo._estimators.base import Method, Versioned, public
 from fastsmo._estimators.inputs import count_rows, is_dask
 from fastsmo._estimators.row_view import RowView, values_of
 from fastsmo._estimators.shared_kernel import columns_of
 from fastsmo._search import outputs, sharing
+from fastsmo._search.on_dask import gather_companions
 from fastsmo._types import Data, Floats
 from fastsmo._warn import warn
+
+
+def _lazy_on_dask(method: Method) -> Method:
+    """Make a prediction method map itself over the blocks of a Dask array, as the model's does."""
+
+    @functools.wraps(method)
+    def wrapper(self: "ManyOutputs", X: Data) -> Any:
+        check_is_fitted(self)
+        if not (is_dask(X) and sharing.holds_model(self)):
+            return method(self, X)
+        from fastsmo._dask.prediction import map_rows
+
+        return map_rows(self, method.__name__, X)
+
+    return wrapper  # type: ignore[return-value]
 
 
 class ManyOutputs(Versioned):
@@ -29,9 +48,32 @@ class ManyOutputs(Versioned):
     estimators_: list[Any]
     _packed: outputs.Joint | None = None  # never pickled
 
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """Return the accuracy of a classifier's `predict`, or the R² of a regressor's.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        sample_weight : array-like of shape (n_samples,), default=None
+
+        Returns
+        -------
+        score : float
+        """
+        y, params = self._gather(X, y, {"sample_weight": sample_weight})
+        predicted = self.predict(X)  # type: ignore[attr-defined]
+        metric = accuracy_score if is_classifier(self) else r2_score
+        return metric(y, predicted.compute() if is_dask(predicted) else predicted, **params)
+
+    def _gather(self, X: Data, y: Data, params: dict[str, Any]) -> tuple[Data, dict[str, Any]]:
+        if not (any(map(is_dask, (X, y, *params.values()))) and sharing.holds_model(self)):
+            return y, params
+        return gather_companions(type(self).__name__, X, y, params)
+
     def _can_share(self, X: Data, y: Data) -> bool:
         has_rows = bool(getattr(X, "shape", ())) or isinstance(X, list)
-        is_usual = has_rows and not (y is None or is_dask(X) or is_dask(y))
+        is_usual = has_rows and not (y is None or is_dask(X))
         return is_usual and sharing.takes_views(self.estimator)
 
     def _publish(self, estimators: list[Any]) -> None:
@@ -46,9 +88,6 @@ class ManyOutputs(Versioned):
 
     def _decide(self, X: Data, slack: Any = None) -> Floats | None:
         """(row, model) for the `_models`; None if each had better be asked by itself."""
-        check_is_fitted(self)
-        if is_dask(X):
-            return None
         models = self._models()
         if (joint := outputs.join_kernel_models(models, self._packed)) is not self._packed:
             self._packed = joint
@@ -83,7 +122,7 @@ def _binarize(y: Data) -> tuple[LabelBinarizer, Any]:
     is_table = type(y) is np.ndarray and y.ndim == 2 and y.shape[1] > 1 and len(y)
     if is_table and y.dtype.kind in "biu" and y.min() >= 0 and y.max() <= 1:
         return binarizer.fit(y[:1]), sp.csc_array(y)  # or it would sort all of y several times
-    return binarizer, binarizer.fit_transform(y).tocsc()
+    return binarizer, as_array(binarizer.fit_transform(y)).tocsc()
 
 
 def _inherits(name: str) -> Any:
@@ -142,6 +181,7 @@ class OneVsRestClassifier(ManyOutputs, sklearn.multiclass.OneVsRestClassifier):
         -------
         self : object
         """
+        y, fit_params = self._gather(X, y, fit_params)
         is_refused = fit_params and not get_config()["enable_metadata_routing"]
         if is_refused or not self._can_share(X, y):
             return super().fit(values_of(X), y, **fit_params)
@@ -177,7 +217,6 @@ class OneVsRestClassifier(ManyOutputs, sklearn.multiclass.OneVsRestClassifier):
 
     def _scores(self, X: Data, for_labels: bool = False) -> Floats | None:
         """(row, class), if all the estimators are fastsmo's classifiers or constants."""
-        check_is_fitted(self)
         is_model = np.array([type(e) in sharing.MODELS for e in self.estimators_])
         if not (is_model.any() and is_classifier(self.estimators_[is_model.argmax()])):
             return None
@@ -190,15 +229,25 @@ class OneVsRestClassifier(ManyOutputs, sklearn.multiclass.OneVsRestClassifier):
             scores[:, index] = np.ravel(self.estimators_[index].decision_function(values_of(X)))
         return scores
 
+    def _begins_with_constant(self) -> bool:
+        """scikit-learn would then cut the other labels' decision values at 0.5."""
+        return (
+            self.multilabel_
+            and type(self.estimators_[0]).__name__ == "_ConstantPredictor"
+            and is_classifier(self.estimator)
+            and all(hasattr(e, "decision_function") for e in self.estimators_)
+            and sharing.holds_model(self)
+        )
+
     def _ask_each(self, method: str, X: Data) -> Any:
         """As scikit-learn does. Its constants cannot read a view, so they are given the rows."""
-        check_is_fitted(self)
         plain = sklearn.multiclass.OneVsRestClassifier(self.estimator)
         vars(plain).update(vars(self))
         if isinstance(X, RowView):
             plain.estimators_ = [e if sharing.is_known(e) else _OnRows(e) for e in self.estimators_]
         return getattr(plain, method)(X)
 
+    @_lazy_on_dask
     def predict(self, X: Data) -> Any:
         """Return each row's highest-scoring class, or its labels.
 
@@ -210,13 +259,17 @@ class OneVsRestClassifier(ManyOutputs, sklearn.multiclass.OneVsRestClassifier):
         -------
         y : {ndarray, sparse matrix} of shape (n_samples,) or (n_samples, n_classes)
         """
-        if (scores := self._scores(X, for_labels=True)) is None:
+        scores = self._scores(X, for_labels=True)
+        if scores is None and self._begins_with_constant():
+            scores = self._ask_each("decision_function", X)
+        if scores is None:
             return self._ask_each("predict", X)
         if self.label_binarizer_.y_type_ == "multiclass":
             return self.classes_[scores.argmax(axis=1)]
         return self.label_binarizer_.inverse_transform(scores, threshold=0)
 
     @available_if(_inherits("decision_function"))
+    @_lazy_on_dask
     def decision_function(self, X: Data) -> Floats:
         """Score each row for each class or label.
 
@@ -232,6 +285,7 @@ class OneVsRestClassifier(ManyOutputs, sklearn.multiclass.OneVsRestClassifier):
         return self._ask_each("decision_function", X) if scores is None else scores
 
     @available_if(_inherits("predict_proba"))
+    @_lazy_on_dask
     def predict_proba(self, X: Data) -> Floats:
         """Estimate the probability of each class or label.
 
@@ -291,20 +345,22 @@ class MultiOutputRegressor(ManyOutputs, sklearn.multioutput.MultiOutputRegressor
         -------
         self : object
         """
+        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+        y, params = self._gather(X, y, fit_params | weights)
         if not self._can_share(X, y):
-            return super().fit(values_of(X), y, sample_weight, **fit_params)
+            return super().fit(values_of(X), y, **params)
         rules.check(type(self).__name__, vars(self), {"n_jobs": rules.N_JOBS})
         Y = check_array(y, ensure_2d=False, dtype=None, input_name="y", estimator=self)
         if Y.ndim == 1:
             raise ValueError(
                 "y must have at least two dimensions for multi-output regression but has only one."
             )
-        params = fit_params | ({} if sample_weight is None else {"sample_weight": sample_weight})
         if get_config()["enable_metadata_routing"]:
             params = process_routing(self, "fit", **params).estimator.fit
         self._publish(outputs.fit_columns(self, X, Y.T.__getitem__, range(Y.shape[1]), params))
         return self
 
+    @_lazy_on_dask
     def predict(self, X: Data) -> Floats:
         """Predict each row's targets.
 
@@ -316,8 +372,7 @@ class MultiOutputRegressor(ManyOutputs, sklearn.multioutput.MultiOutputRegressor
         -------
         y : ndarray of shape (n_samples, n_outputs)
         """
-        check_is_fitted(self)
-        if is_dask(X) or not all(map(sharing.takes_views, self.estimators_)):
+        if not all(map(sharing.takes_views, self.estimators_)):
             return super().predict(X)
         is_whole = len(self._models()) == len(self.estimators_) and is_regressor(
             self.estimators_[0]
