@@ -146,6 +146,14 @@ def test_prediction_is_lazy(client, Model, k):
         assert_array_equal(lazy.compute(), expected)
 
 
+def test_crammer_singer_is_fitted_for_two_classes_only(threads):
+    X, y = blobs(300)
+    model = LinearSVC(multi_class="crammer_singer", tol=1e-9)
+    assert_allclose(clone(model).fit(blocks(X), y).coef_, model.fit(X, y).coef_, atol=1e-3)
+    with pytest.raises(ValueError, match="three or more classes only with multi_class='ovr'"):
+        model.fit(blocks(X), np.arange(300) % 3)
+
+
 def test_sgd_refuses_to_gather():
     X, y = blobs(300)
     with pytest.raises(TypeError, match=r"X\.compute\(\)"):

@@ -162,6 +162,22 @@ def test_every_kernel_and_its_gamma(kernel, form):
     assert_as_in_memory(model, X, y, uneven_weights(N))
 
 
+@pytest.mark.parametrize("kernel", ["rbf", "laplacian"])
+def test_gamma_is_1_if_all_entries_are_equal(kernel):
+    assert OneClassSVM(kernel=kernel).fit(blocks(np.full((900, 3), 3.3)))._gamma == 1
+
+
+@cases("model", {"SVR": SVR(epsilon=0), "NuSVR": NuSVR()})
+def test_a_model_that_interpolates_is_solved_as_in_memory(model):
+    random = np.random.default_rng(0)
+    X = random.standard_normal((1000, 5))
+    y = 1e-6 * (X[:, 0] + 0.1 * random.standard_normal(1000))
+    model, local = clone(model).fit(blocks(X), y), clone(model).fit(X, y)
+    assert_optimal(model, X, y)
+    assert_allclose(model.predict(X), local.predict(X), atol=3 * model.tol * np.ptp(y))
+    assert model.n_iter_ < 5 * local.n_iter_
+
+
 def test_dense_and_csr_blocks_may_be_mixed():
     X, y = sparse_blobs(N)
     parts = X[:1000].toarray(), X[1000:]

@@ -2,6 +2,7 @@
 
 import re
 import tracemalloc
+import warnings
 
 import numpy as np
 import pytest
@@ -104,13 +105,33 @@ def test_other_ways_to_save_it(text, resave, load):
 @cases("text", FILES)
 def test_a_cut_at_any_byte_is_noticed(text, load):
     for end in range(len(text)):
-        with pytest.raises(ValueError, match=f"line {max(len(text[:end].splitlines()), 1)}: "):
+        number = max(len(text[:end].splitlines()), 1)
+        # Only within the last line can a cut leave what might be a whole model.
+        kinds = (ValueError, UserWarning) if number == text.count("\n") else ValueError
+        with (
+            warnings.catch_warnings(action="error"),
+            pytest.raises(kinds, match=f"line {number}: "),
+        ):
             load(text[:end])
+
+
+@cases("text", FILES)
+def test_a_last_line_without_an_end_loads_with_a_warning(text, load):
+    with pytest.warns(UserWarning, match=r"line \d+: it has no line end") as caught:
+        model = load(text[:-1])
+    assert [warning.filename for warning in caught] == [__file__]
+    assert_array_equal(outputs(model, X), outputs(load(text), X))
+
+
+@pytest.mark.parametrize("text, cut", [(RBF, 3), (RBF, 5), (RBF, 17), (LINEAR, 6)], ids=range(4))
+def test_a_last_line_that_cannot_be_whole_is_refused(text, cut, load):
+    with pytest.raises(ValueError, match=f"line {len(text.splitlines())}: "):
+        load(text[:-cut])
 
 
 def test_a_space_shows_that_the_last_weight_is_whole(load):
     assert_array_equal(load(LINEAR[:-1] + " ").intercept_, load(LINEAR).intercept_)
-    with pytest.raises(ValueError, match="line 14: the file seems truncated"):
+    with pytest.warns(UserWarning, match="line 14: .* may be truncated"):
         load(RBF[:-1] + " ")
 
 
@@ -238,6 +259,7 @@ def damaged(data, random):
     return data
 
 
+@pytest.mark.filterwarnings("ignore:.*no line end")
 @cases("text", FILES)
 def test_fuzz(text, load, tmp_path):
     random, n_loaded = np.random.default_rng(0), 0

@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 
 from fastsmo import _tuning as tuning
-from fastsmo._dask.kernel_problems import Problem, Rows
+from fastsmo._dask.kernel_problems import Problem, Regression, Rows
 from fastsmo._dask.kernel_tasks import EXTREMES, SUMMARY, SUMS, Check, Request, Setting
 from fastsmo._kernels.functions import OVERFLOW, UNIT64
 from fastsmo._kernels.matrix import Evaluator
 from fastsmo._solvers.dual.certificate import EXTENDED, FLOAT64
 from fastsmo._solvers.dual.driver import SETTLED, solve_dual
 from fastsmo._solvers.dual.problem import Dual, DualState, Options, Scores, Status
-from fastsmo._types import Floats
+from fastsmo._types import Floats, Ints
 
 MAX_CHECKS, MAX_ENLARGEMENTS = 24, 3
 
@@ -40,6 +40,7 @@ class RemoteAscent:
         self.problem, self.options, self.typical, self.counts = problem, options, typical, counts
         self.form = problem.dual(Rows(np.zeros(0), np.zeros(0), setting.factors))  # without rows
         n_rows = float(counts.sum())  # `counts` has those of each block
+        self.n_variables = n_rows * (2 if isinstance(problem, Regression) else 1)
         self.largest_set = min(n_rows / 4, room)  # unless the free variables need more
         size = min(tuning.DASK_SET_PER_ROOT * math.sqrt(n_rows), self.largest_set)
         self.size, self.shares = max(size, tuning.DASK_SMALLEST_SET), counts / n_rows
@@ -100,7 +101,9 @@ class RemoteAscent:
         """Whether to end, to check the scores, or to move."""
         was_checked, is_near = self.is_checking, self.gap < tuning.DASK_NEAR * self.goal
         # Long rows drown float64 scores, and a linear kernel's are cheap in extended precision.
-        is_drowned = self.is_linear and not was_checked and self.proven > 2 * self.gap
+        # A whole set is solved without the scores, so no round would take up their errors.
+        is_exposed = self.is_linear or self.is_whole
+        is_drowned = is_exposed and not was_checked and self.proven > 2 * self.gap
         is_tight = not self.n_checked or self.proven < 4 * self.gap
         if self.proven < self.goal or (was_checked and self.shortfall and is_tight):
             self.is_done = True
@@ -120,6 +123,9 @@ class RemoteAscent:
         # Every round moves the free variables again, so it should do much else besides.
         wanted = max(2 * self.n_free, min(tuning.DASK_SET_PER_FREE * self.n_free, self.largest_set))
         self.size = max(self.size, min(wanted, tuning.DASK_SET_GROWTH * self.size))
+        if 2 * self.n_free > self.counts.sum():
+            # The set is bound for all the rows, and one solve of those costs less than rough ones.
+            self.size = 2 * self.n_variables  # since a block may get only half its share
         if self.form.is_normalised and self.scale < 10 * self.gap < 1e7 * self.noise:
             self.shortfall = "imprecise"  # there is no margin
         elif self.gap < 0.7 * self.least_gap:
@@ -146,6 +152,8 @@ class RemoteAscent:
 
     def solve(self, K: Evaluator, variables: Any) -> Floats:
         """Better values for these variables, which come group by group with a row of K each."""
+        is_complete = len(variables) == self.n_variables < self.size and self.cap == math.inf
+        self.is_whole |= is_complete
         # A set that has room for all the violators and their neighbours can go much further.
         is_roomy = self.expected is not None and 2 * self.n_violators < self.size
         # Stages would take a rough solution for one that rounding has spoilt.
@@ -176,7 +184,11 @@ class RemoteAscent:
         elif not self.starts_at_zero:
             origin = alpha
         split = int(np.count_nonzero(variables["group"] == 0))
-        state = solve_dual(K, Dual(rows, target, low, high, origin, split, scale), start, options)
+        dual = Dual(rows, target, low, high, origin, split, scale)
+        if is_complete and isinstance(self.problem, Regression):
+            state = _solve_in_pairs(K, dual, np.lexsort((variables["row"], low < 0)), options)
+        else:
+            state = solve_dual(K, dual, start, options)
 
         is_lost = self.is_linear and state.status in ("imprecise", "primal_only")
         if is_lost and not self.is_whole and self.cap == math.inf:
@@ -205,3 +217,24 @@ class RemoteAscent:
             status, gap = "bounds_reduced", math.inf
         methods = frozenset(self.methods)
         return DualState(coef, self.levels, gap, status, self.n_iter, methods, scale, self.noise)
+
+
+def _solve_in_pairs(K: Evaluator, dual: Dual, order: Ints, options: Options) -> DualState:
+    """Solve all of a regression as in memory, with one row of K to each pair of variables: with
+    every row twice, K is singular. `order` lists the positive parts, then the negative ones."""
+    n, high = len(order) // 2, dual.high[order]
+    total = dual.start[order[:n]].sum()  # that nu gives the positive parts, or else 0
+
+    def parts(coef: Floats) -> Floats:
+        """What the coefficients leave of the total goes to both parts, where it cancels."""
+        missing, room = total - np.maximum(coef, 0).sum(), high[:n] - np.abs(coef)
+        both = room * (missing / room.sum()) if missing > 1e-10 * total else 0.0
+        return np.concatenate([np.maximum(coef, 0) + both, np.minimum(coef, 0) - both])
+
+    box = dual.low[order], high
+    paired = Dual(
+        order[:n], dual.target[order], *box, parts(np.zeros(n)), dual.split, dual.least_scale
+    )
+    # Parts that cancel hold their rows to both levels, which widens the gap.
+    state = solve_dual(K, paired, None, options._replace(tol=options.tol / (3 if total else 1)))
+    return state._replace(coef=np.clip(parts(state.coef), *box)[order.argsort()])

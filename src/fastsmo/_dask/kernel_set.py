@@ -72,9 +72,12 @@ class KernelSet:
 
     def scale_gamma(self, kind: type[Kernel]) -> float:
         """`Kernel.scale_gamma`, with its sums taken over all the blocks."""
-        spread = self.sums[1]
+        spread, X = self.sums[1], self.sample.X
         if kind is not ChiSquared:
             mean = self.sums[0] / self.sample.n_columns
+            # If all entries are equal, the rounding of their mean would pass for a spread.
+            if X.min() == X.max() and abs(float(X.max()) - mean) < 1e-10 * abs(mean):
+                mean = float(X.max())
             power = 1 if kind is Laplacian else 2
             spread = sum(self.on_blocks(partial(_deviation, self.total, mean, power)))
         return kind._inverse(float(spread), self.sample, np.ones(self.sample.n_rows))

@@ -23,8 +23,8 @@ from fastsmo._solvers.linear.problem import LinearOptions, Problems, Result, Sta
 from fastsmo._types import Floats, Ints, Mask
 
 ONLY_L2 = (
-    "A Dask array can be fitted only with penalty='l2' and multi_class='ovr'. For the others, "
-    "pass X.compute() or a sample of it."
+    "A Dask array can be fitted only with penalty='l2', and with three or more classes only with "
+    "multi_class='ovr'. For the others, pass X.compute() or a sample of it."
 )
 
 

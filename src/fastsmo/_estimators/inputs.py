@@ -37,9 +37,10 @@ def count_rows(X: Data) -> int:
 def refuse_dask(estimator: Any, X: Data) -> None:
     if is_dask(X):
         raise TypeError(
-            f"{type(estimator).__name__} needs its rows in memory, and will not gather a Dask "
-            "array unasked. Pass X.compute() or a sample of it, feed its blocks to SGDSVC's "
-            "partial_fit, or fit LinearSVC or LinearSVR, which leave the rows on the workers."
+            f"This use of {type(estimator).__name__} needs the rows in memory, and will not gather "
+            "a Dask array unasked. Pass X.compute() or a sample of it, or give SGDSVC's "
+            "partial_fit one computed block at a time. The fit of any other SVM leaves the rows on "
+            "the workers."
         )
 
 

@@ -47,6 +47,11 @@ def load_libsvm_model(
     ------
     ValueError
         If the file is malformed or truncated. The message gives the line.
+
+    Warns
+    -----
+    UserWarning
+        If the last line has no line end, and nothing else shows that it is whole.
     """
     rules.check("load_libsvm_model", locals(), OPTIONS)
     n_features = n_features and int(n_features)
@@ -74,9 +79,10 @@ def save_libsvm_model(model: Any, path: str | os.PathLike[str]) -> None:
         If the format cannot express the model. The file is not touched then.
     """
     if not isinstance(model, KernelEstimator | LinearEstimator):
+        library = type(model).__module__.partition(".")[0]  # scikit-learn's have the same names
         raise TypeError(
-            f"A model file holds one of fastsmo's SVMs, not a {type(model).__name__}. Pass a "
-            "pipeline's last step, a search's best_estimator_, or from_sklearn(model)."
+            f"A model file holds one of fastsmo's SVMs, not a {type(model).__name__} of {library}. "
+            "Pass a pipeline's last step, a search's best_estimator_, or from_sklearn(model)."
         )
     model._require_fitted()
     write = libsvm.write if isinstance(model, KernelEstimator) else liblinear.write

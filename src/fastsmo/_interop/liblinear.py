@@ -23,7 +23,6 @@ SOLVERS: dict[str, dict[str, Any]] = {
 }
 
 
-@np.errstate(over="ignore")  # which is checked for
 def read(header: Header, n_features: int | None) -> Any:
     solver, lines = header.choice("solver_type", SOLVERS), header.lines
     if "rho" in header:
@@ -42,22 +41,23 @@ def read(header: Header, n_features: int | None) -> Any:
     if not (n_features := n_features or d):
         header.fail("nr_feature", "is 0; pass n_features")
 
-    W = np.reshape(weights, (-1, width)).T
+    W, factor = np.reshape(weights, (-1, width)).T, 1.0
     model: Any = (LinearSVR if labels is None else LinearSVC)(**SOLVERS[solver])
     model.set_params(fit_intercept=bias > 0, intercept_scaling=bias if bias > 0 else 1.0)
     if labels is not None:
         model.classes_ = np.sort(labels)
         order = model.classes_.searchsorted(labels)
         if len(labels) == 2:  # a positive score means the first label, and any other the second
-            W, order = W[:1] * width * (1.0 if order[0] else -1.0), order[::-1].copy()
+            W, factor, order = W[:1], width * (1.0 if order[0] else -1.0), order[::-1].copy()
         else:
             W = W[labels.argsort()]
         if (np.diff(order) < 0).any():
             model._tie_order = order
     coef = np.zeros((len(W), n_features))
-    coef[:, :d] = W[:, :d]
+    with np.errstate(over="ignore"):  # which is checked for
+        coef[:, :d] = factor * W[:, :d]
+        model.intercept_ = factor * W[:, d] * bias if bias > 0 else 0.0
     model.coef_ = coef[0] if labels is None else coef
-    model.intercept_ = W[:, d] * bias if bias > 0 else 0.0
     if not (np.isfinite(model.intercept_).all() and np.isfinite(coef).all()):
         lines.fail("the weights overflow float64")
     vars(model).update(n_features_in_=n_features, n_iter_=0, dual_gap_=np.nan)

@@ -8,6 +8,7 @@ from typing import NoReturn, TextIO
 import numpy as np
 
 from fastsmo._types import Floats, Ints
+from fastsmo._warn import warn
 
 LARGEST = 2**31 - 1  # both programs keep counts, indices and labels as C ints
 WHOLE = re.compile(r"[+-]?[0-9]{1,10}")
@@ -36,10 +37,13 @@ class Lines:
                 yield words
 
     def fail(self, problem: str, number: int = 0) -> NoReturn:
-        raise ValueError(f"{self._file.name}, line {number or self.number or 1}: {problem}.")
+        raise ValueError(self._message(problem, number))
+
+    def _message(self, problem: str, number: int = 0) -> str:
+        return f"{self._file.name}, line {number or self.number or 1}: {problem}."
 
     def body(self, count: int, promise: str, endings: str = "\n") -> Iterator[list[str]]:
-        """The rest, which is `count` lines. The last is known to be whole by its ending."""
+        """The rest, which is `count` lines. Only its ending can show that the last is whole."""
         seen = 0
         for seen, words in enumerate(self, 1):
             if seen > count:
@@ -48,7 +52,8 @@ class Lines:
         if seen < count:
             self.fail(f"the file is truncated: it ends after {seen} of {count} lines of {promise}")
         if self._last[-1] not in endings:
-            self.fail("the file seems truncated within this line; if it is whole, add a line end")
+            doubt = "it has no line end, so it may be truncated. If it is whole, add one"
+            warn(self._message(doubt))
 
     def floats(self, words: list[str], number: int = 0) -> list[float]:
         if (values := _floats(words)) is None:
