@@ -211,7 +211,7 @@ cdef class Matrix:
                            width, lines + p * size)
             work.vectors, work.share = lines, width
             work.out = <double*>address(out) + first * self.n_rows
-            run(team, self, &work, interleaved_dots_job)
+            run(team, self, &work, interleaved_dots_job, 1 if self.is_sparse else 0.25)
         return out
 
     def _interleaved_combine(self, factors, Team team):
@@ -323,11 +323,12 @@ cdef Pass plan(Matrix matrix, int64_t n_problems, int64_t most_segments):
     return work
 
 
-cdef int run(Team team, Matrix matrix, Pass* work, Job job) except -1:
+cdef int run(Team team, Matrix matrix, Pass* work, Job job, double cost=1) except -1:
+    """`cost` is the job's time over that of a plain pass for each problem."""
     cdef int64_t shares = round_up(work.n_problems, work.share) // work.share
     with nogil:
         team.run(job, work, work.n_segments * shares,
-                 work.n_problems * matrix.n_rows * matrix.row_cycles())
+                 cost * work.n_problems * matrix.n_rows * matrix.row_cycles())
     return 0
 
 

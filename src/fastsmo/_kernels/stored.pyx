@@ -23,6 +23,7 @@ ctypedef fused output:
 cdef enum:
     STRETCH = 1024               # columns that one thread sums
     GATHERED = 16                # rows in a chunk
+    MOST_RUNS = 8                # of neighbouring columns, up to which a block is copied run by run
     MOST_TERMS = 4096            # summed at a time
     PATCH = 32                   # rows and columns compared with their mirror image at a time
 
@@ -41,6 +42,8 @@ cdef class Stored(Values):
     # The job in hand.
     cdef int64_t* columns
     cdef int64_t n_columns, n_lines
+    cdef int64_t runs[MOST_RUNS + 1]  # where each begins among the columns
+    cdef int64_t n_runs          # 0 if they are too many
     cdef uint8_t* wanted         # per panel of the array's columns
     cdef double* sums
     cdef void** lines
@@ -124,6 +127,7 @@ cdef class Stored(Values):
                   void** rows) except -1 nogil:
         cdef void** own = self.lines
         self.locate(targets)
+        self.find_runs()
         self.ids, self.n_lines, self.lines = ids, count, rows
         try:
             return self.team.run(fill_job, <void*>self, round_up(count, GATHERED) // GATHERED,
@@ -131,25 +135,41 @@ cdef class Stored(Values):
         finally:
             self.lines = own
 
+    cdef void find_runs(self) noexcept nogil:
+        """A pair of classes is two runs of the array's columns."""
+        cdef int64_t k
+        self.n_runs = 0
+        for k in range(self.n_columns):
+            if k == 0 or self.columns[k] != self.columns[k - 1] + 1:
+                if self.n_runs == MOST_RUNS:
+                    self.n_runs = 0
+                    return
+                self.runs[self.n_runs] = k
+                self.n_runs += 1
+        self.runs[self.n_runs] = self.n_columns
+
     cdef void fill_line(self, int64_t s) noexcept nogil:
         cdef const char* line = self.line(self.ids[s])
-        cdef int64_t count = self.n_columns, padded = round_up(count, self.width)
         if self.storage.real_bytes == 8 and self.single:
-            gather(<double*>line, self.columns, count, padded, <float*>self.lines[s])
+            gather(self, <double*>line, <float*>self.lines[s])
         elif self.storage.real_bytes == 8:
-            gather(<double*>line, self.columns, count, padded, <double*>self.lines[s])
+            gather(self, <double*>line, <double*>self.lines[s])
         elif self.single:
-            gather(<float*>line, self.columns, count, padded, <float*>self.lines[s])
+            gather(self, <float*>line, <float*>self.lines[s])
         else:
-            gather(<float*>line, self.columns, count, padded, <double*>self.lines[s])
+            gather(self, <float*>line, <double*>self.lines[s])
 
 
-cdef inline void gather(number* line, const int64_t* columns, int64_t count, int64_t padded,
-                        output* out) noexcept nogil:
-    cdef int64_t k
-    for k in range(count):
+cdef inline void gather(Stored job, number* line, output* out) noexcept nogil:
+    cdef const int64_t* columns = job.columns
+    cdef int64_t k, run, shift, count = job.n_columns
+    for run in range(job.n_runs):
+        shift = columns[job.runs[run]] - job.runs[run]
+        for k in range(job.runs[run], job.runs[run + 1]):
+            out[k] = <output>line[shift + k]
+    for k in range(0 if job.n_runs else count):
         out[k] = <output>line[columns[k]]
-    for k in range(count, padded):
+    for k in range(count, round_up(count, job.width)):
         out[k] = 0
 
 
