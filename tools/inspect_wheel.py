@@ -23,7 +23,7 @@ def main(path: str) -> None:
         libraries = set().union(*(linked_libraries(wheel.read(name)) for name in modules))
     others = [name for name in names if name not in modules and ".dist-info/" not in name]
 
-    assert "-cp311-abi3-manylinux" in path, path
+    assert "-cp314-abi3-manylinux" in path, path
     assert "fastsmo/py.typed" in names
     assert any(name.endswith(".dist-info/licenses/LICENSE") for name in names)
     assert {PurePosixPath(name).suffix for name in others} == {".py", ".pyi", ".typed"}, others

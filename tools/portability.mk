@@ -1,5 +1,5 @@
 # Checks of other Pythons, compilers and processors. They need Linux on x86-64.
-PYTHONS ?= python3.11 python3.12 python3.13
+PYTHONS ?= python3.14 python3.15
 TRY_INSTALL := TESTS='$(TESTS)' EXTRAS='$(EXTRAS)' tools/try_install.sh
 
 CONDA_CREATE ?= micromamba create --quiet --yes --override-channels --channel conda-forge
@@ -27,10 +27,11 @@ check-oldest: .venv/pip
 	$(TRY_INSTALL) $(firstword $(PYTHONS)) file://$(CURDIR) \
 		--constraint build/oldest.txt --build-constraint build/oldest.txt
 
-# Pre-releases too. The extra `onnx` is left out, since it holds scikit-learn back.
+# Pre-releases too.
 check-newest: $(SITE)
 	rm -rf build/newest
-	$(CONDA_CREATE) --prefix $(CURDIR)/build/newest python python-gil pip
+	$(lastword $(PYTHONS)) -m venv build/newest
+	build/newest/bin/pip install --quiet 'pip>=25.3'
 	build/newest/bin/pip install --quiet --no-compile --pre scikit-learn
 	PYTHONPATH=$(CURDIR)/$< build/newest/bin/python -W error tools/smoke.py
 	$(if $(TESTS),build/newest/bin/pip install --quiet --no-compile --group test \
@@ -41,7 +42,7 @@ check-newest: $(SITE)
 build/conda-mkl: BLAS = 'libblas=*=*mkl'
 build/conda-openmp: BLAS = 'libblas=*=*openblas' 'libopenblas=*=*openmp*'
 build/conda-%:
-	$(CONDA_CREATE) --prefix $(CURDIR)/$@ python=3.12 scikit-learn 'threadpoolctl>=3.7' pytest $(BLAS)
+	$(CONDA_CREATE) --prefix $(CURDIR)/$@ python=3.14 scikit-learn 'threadpoolctl>=3.7' pytest $(BLAS)
 
 check-conda: $(SITE) build/conda-mkl build/conda-openmp
 	for blas in mkl openmp; do \
@@ -59,9 +60,9 @@ check-windows: $(SITE) build/windows/python .venv/group-windows
 # pip reads requirements' markers for this system, so colorama and tzdata are named here.
 # Python's `_wmi` module does not work under wine; without it, `platform` finds its facts elsewhere.
 build/windows/python: | .venv/pip
-	$(CONDA_CREATE) --prefix $(CURDIR)/$@.part --platform win-64 python=3.12
+	$(CONDA_CREATE) --prefix $(CURDIR)/$@.part --platform win-64 python=3.14
 	rm $@.part/DLLs/_wmi.pyd
-	$(PIP) --target $@.part/Lib/site-packages --platform win_amd64 --python-version 3.12 \
+	$(PIP) --target $@.part/Lib/site-packages --platform win_amd64 --python-version 3.14 \
 		--only-binary :all: --no-compile scikit-learn $(PLOT_AND_DASK) \
 		colorama tzdata --group test
 	mv $@.part $@
@@ -77,10 +78,13 @@ check-no-avx: .venv/fastsmo
 build/arm/site: MESON_FLAGS = --cross-file=$(CURDIR)/tools/aarch64.ini
 check-arm: build/arm/site build/arm/root
 	PYTHONPATH=$(CURDIR)/$<:$(CURDIR)/build/arm/root/packages \
-		qemu-aarch64 -L build/arm/root build/arm/root/usr/bin/python3 tools/smoke.py
+		qemu-aarch64 -L /usr/aarch64-linux-gnu build/arm/root/bin/python3 tools/smoke.py
 
 build/arm/root: | .venv/pip
-	tools/fetch_arm_python.sh $@
+	$(CONDA_CREATE) --prefix $(CURDIR)/$@.part --platform linux-aarch64 python=3.14 libstdcxx
+	$(PIP) --target $@.part/packages --only-binary :all: --no-compile --python-version 3.14 \
+		--platform manylinux_2_28_aarch64 scikit-learn
+	mv $@.part $@
 
 check-workflows:
 	actionlint

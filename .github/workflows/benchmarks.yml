@@ -16,7 +16,7 @@ jobs:
           fetch-depth: 0
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - run: git branch main origin/main  # asv.conf.json names this branch
       # A shared runner's other cores come and go, so only one thread gives steady times.
       - run: make regressions BASE=HEAD^ BENCH=OneThread

@@ -14,13 +14,12 @@ jobs:
       fail-fast: false
       matrix:
         os: [ubuntu-24.04, ubuntu-24.04-arm, macos-15]
-        python: ["3.11", "3.13"]
     runs-on: ${{ matrix.os }}
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: ${{ matrix.python }}
+          python-version-file: .python-version
       - run: bash .ci/run
 
   check:
@@ -33,9 +32,13 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - if: matrix.target == 'check-no-avx'
         run: sudo apt-get update && sudo apt-get install --yes qemu-user
-      - if: matrix.target == 'check-newest' || matrix.target == 'check-conda'
+      - if: matrix.target == 'check-newest'
+        uses: actions/setup-python@v5
+        with:
+          python-version: "3.15"
+      - if: matrix.target == 'check-conda'
         uses: mamba-org/setup-micromamba@v2
       - run: make ${{ matrix.target }}

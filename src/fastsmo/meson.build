@@ -22,7 +22,7 @@ foreach level, flags : levels
       cython_args: ['--module-name', f'fastsmo._simd.@name@'],
       c_args: flags + as_written + [f'-DREAL_BITS=@bits@', always_inline],
       include_directories: headers,
-      limited_api: '3.11', install: true, subdir: 'fastsmo/_simd',
+      limited_api: '3.14', install: true, subdir: 'fastsmo/_simd',
     )
   endforeach
 endforeach
@@ -48,7 +48,7 @@ foreach folder, names : modules
     py.extension_module(
       name, folder / name + '.pyx',
       include_directories: headers,
-      limited_api: '3.11', install: true, subdir: 'fastsmo' / folder,
+      limited_api: '3.14', install: true, subdir: 'fastsmo' / folder,
     )
   endforeach
 endforeach
