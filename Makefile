@@ -24,7 +24,8 @@ test: .venv/fastsmo .venv/extras .venv/group-test .venv/group-consumers
 # These libraries are large, and hold back the versions of others, so they stay out of .venv.
 check-consumers: build/release/site build/consumers/installed
 	REQUIRE_CONSUMERS=1 PYTHONPATH=$(CURDIR)/$< \
-		build/consumers/bin/python -m pytest tests/test_other_libraries.py
+		build/consumers/bin/python -m pytest tests/test_other_libraries.py \
+		tests/test_margin_report.py tests/test_displays.py -k 'other_libraries or resampl'
 
 build/consumers/installed: pyproject.toml | .venv/pip
 	$(PYTHON) -m venv --clear $(@D)

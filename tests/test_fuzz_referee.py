@@ -102,7 +102,7 @@ def test_a_raised_nu_must_be_on_record():
 def test_the_excess_of_linear_models_is_found_in_full(name, k, params):
     model, y = fitted(name, k, **params)
     assert kinds(model, y) == []
-    model.coef_ = model.coef_
+    model.coef_ = 1.1 * model.coef_
     assert kinds(model, y) == ["objective"]
     if "penalty" not in params:  # for which the oracle's bound is not tight
         wanted = oracles.linear_gap(model, X, y)

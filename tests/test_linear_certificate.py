@@ -132,7 +132,7 @@ def test_the_sums_of_blocks_add_up():
 
     def total(precise):
         parts = block(slice(100), precise), block(slice(100, None), precise)
-        return certificate.Sums(*map(np.add, *parts))
+        return certificate.Sums(*map(np.add, *parts, strict=True))
 
     assert certificate.prove(total, w[None], 1e-4)[0] == pytest.approx(gap, abs=1e-11)
 

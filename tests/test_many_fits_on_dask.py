@@ -33,8 +33,8 @@ TOOLS = {
     "model, y",
     {
         "classes": (OneVsRestClassifier(SVC()), Y),
-        "labels": (OneVsRestClassifier(LinearSVC()), X > X.mean(axis=0)),
-        "sparse labels": (OneVsRestClassifier(SVC()), sp.csr_array(1 * (X > X.mean(axis=0)))),
+        "labels": (OneVsRestClassifier(LinearSVC()), X.mean(axis=0) < X),
+        "sparse labels": (OneVsRestClassifier(SVC()), sp.csr_array(1 * (X.mean(axis=0) < X))),
         "search": (OneVsRestClassifier(GridSearchCV(SVC(), {"C": [1]}, cv=2)), Y),
         "outputs": (MultiOutputRegressor(SVR()), X),
     },

@@ -4,6 +4,7 @@ import pickle
 import tracemalloc
 from itertools import combinations
 
+import joblib
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -473,9 +474,9 @@ def test_the_model_is_left_alone_and_the_report_pickles(Model):
     X, y = blobs(k=3)
     seeded = "random_state" in Model().get_params()
     model = Model(**{"random_state": np.random.RandomState(0)} if seeded else {}).fit(X, y)
-    before = pickle.dumps(model)
+    before = joblib.hash(model)  # a pickle's bytes depend on reference counts too
     report = margin_report(model, X, y)
-    assert pickle.dumps(model) == before
+    assert joblib.hash(model) == before
     assert str(pickle.loads(pickle.dumps(report))) == str(report)
 
 

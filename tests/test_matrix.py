@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracles import dense
 from samples import with_int64_indices
 
+from fastsmo._data.gram import gram
 from fastsmo._data.matrix import Matrix
 from fastsmo._parallel.team import Team
 
@@ -96,3 +97,16 @@ def test_sums_do_not_depend_on_the_threads(layout):
 def test_operands_of_the_wrong_length_are_refused(method):
     with pytest.raises(ValueError, match="length"):
         getattr(Matrix(np.ones((5, 3))), method)(np.ones((1, 2)), Team())
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("shape", [(1, 1), (5, 3), (7, 513), (13, 2049), (50, 9001)], ids=str)
+def test_gram(shape, dtype):
+    X, center = random(*shape).astype(dtype), random(shape[1])
+    rows = np.arange(len(X))[::-1].repeat(2)[1:]
+    with Team(3) as team:
+        found = gram(Matrix(X), rows, center, team)
+    F = X[rows] - center
+    assert_allclose(found, F @ F.T, rtol=1e-12, atol=1e-11)
+    assert_array_equal(found, found.T)
+    assert_array_equal(found, gram(Matrix(X), rows, center, Team()))

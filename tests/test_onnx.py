@@ -297,6 +297,8 @@ def test_inside_meta_estimators(Model, k):
         calibrated = CalibratedClassifierCV(inner, ensemble=False).fit(X, y)
         assert_allclose(run(calibrated, X, TENSORS)[1], calibrated.predict_proba(X), atol=1e-3)
     one_vs_rest = OneVsRestClassifier(Model()).fit(X, y)
+    if k > 2:  # a row on the margins of two models is an exact tie
+        X = X[np.diff(np.sort(one_vs_rest.decision_function(X)))[:, -1] > 1e-6]
     assert_array_equal(run(one_vs_rest, X, RAW)[0], one_vs_rest.predict(X))
 
 

@@ -121,3 +121,21 @@ def test_one_class_outputs_agree():
     values = model.decision_function(X)
     assert_array_equal(model.predict(X), np.where(values > 0, 1, -1))
     assert_allclose(model.score_samples(X), values + model.offset_)
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1, 1e25])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_linear_labels_are_those_of_the_float64_scores(dtype, scale):
+    """Half of the classes have a twin that float32 cannot tell from them."""
+    random = np.random.default_rng(0)
+    X = (scale * random.standard_normal((701, 150))).astype(dtype)
+    X[0] = 0
+    model = LinearSVC().fit(np.eye(150), np.arange(150))
+    model.coef_, model.intercept_ = random.standard_normal((150, 150)), np.zeros(150)
+    model.coef_[100:] = model.coef_[:50] + 1e-9 * random.standard_normal((50, 150))
+    expected = (X.astype(float) @ model.coef_.T).argmax(axis=1)
+    assert_array_equal(model.predict(X), expected)
+    assert_array_equal(model.predict(X[:5]), expected[:5])
+    X[3, 7] = np.nan
+    with pytest.raises(ValueError, match="NaN"):
+        model.predict(X)

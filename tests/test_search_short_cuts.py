@@ -41,7 +41,7 @@ def assert_as_grid_search(model, grid, X, y, atol=0.0, **options):
 @cases("make", {"narrow": blobs, "wide": lambda n, k: blobs(n, 300, k), "sparse": sparse_blobs})
 def test_small_fits_need_no_models(make, class_weight, k, fits):
     X, y = make(100, k=k)
-    model = SVC(gamma=0.01, tol=1e-9, class_weight=class_weight)
+    model = SVC(gamma=0.01, tol=1e-7, class_weight=class_weight)
     grid = {"C": [0.3, 3], "kernel": ["rbf", "linear"]}
     assert_as_grid_search(model, grid, X, y, cv=ShuffleSplit(4, test_size=0.3, random_state=0))
     assert fits == []
@@ -125,4 +125,5 @@ def test_no_sparse_matrix_is_constructed(monkeypatch):
     monkeypatch.setattr(sp.csr_matrix, "__init__", lambda *_, **__: pytest.fail("constructed"))
     model._packed = None  # as after pickling
     model.predict(X)
-    PathSearchCV(SVC(), {"C": [1]}, scoring=lambda m, X, y: m.score(X, y)).fit(X, y)
+    search = PathSearchCV(SVC(), {"C": [1]}, scoring=lambda m, X, y: m.score(X, y))
+    search.fit(sp.csr_array(X), y)

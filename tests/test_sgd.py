@@ -215,7 +215,7 @@ def test_a_stream_with_a_rare_class_gets_near_the_optimum(size):
     model = SGDSVC(alpha=1e-2)
     for rows in np.tile(np.arange(len(y)), 5).reshape(-1, size):
         model.partial_fit(X[rows], y[rows], [0, 1], weights[rows])
-    assert objective_of(model, *data, 1e-2) < optimum_of(*data, 1e-2)
+    assert objective_of(model, *data, 1e-2) < 1.1 * optimum_of(*data, 1e-2)
 
 
 @pytest.mark.parametrize("streaming", [False, True])

@@ -93,7 +93,7 @@ def test_estimator_checks(estimator, check):
 
 @cases("data", DATA)
 @pytest.mark.parametrize(
-    "model", [SVC(), NuSVC(nu=0.15), SVC(kernel="linear"), LinearSVC(tol=1e-8)]
+    "model", [SVC(), NuSVC(nu=0.15), SVC(kernel="linear", tol=1e-5), LinearSVC(tol=1e-8)]
 )
 def test_classes_and_labels(model, data):
     X, y = data

@@ -45,7 +45,7 @@ def _by_output(model, K, coef):
     if len(coef) == 1:
         return K @ coef.T
     ends = np.cumsum(model.n_support_)
-    blocks = map(slice, ends - model.n_support_, ends)
+    blocks = map(slice, ends - model.n_support_, ends, strict=True)
     sums = np.stack([K[:, block] @ coef[:, block].T for block in blocks], axis=1)
     i, j = np.triu_indices(len(ends), 1)
     return sums[:, i, j - 1] + sums[:, j, i]

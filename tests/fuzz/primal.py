@@ -117,7 +117,7 @@ def _interior_points(objective, enough):
         H = root.T @ root + ridge * np.eye(d)
         try:
             factor = scipy.linalg.cho_factor(H + 1e-14 * np.diag(np.diag(H)))
-        except (scipy.linalg.LinAlgError, ValueError):  # as far as float64 goes
+        except scipy.linalg.LinAlgError, ValueError:  # as far as float64 goes
             return
         aim, now = np.zeros_like(D), (slack * price).mean()
         for _ in ("predictor", "corrector"):

@@ -29,7 +29,7 @@ class Problem:
     weights: Any = None
     queries: Any = None
     traits: list = field(default_factory=list)
-    earlier: "Problem | None" = None  # the fit that a warm start follows
+    earlier: Problem | None = None  # the fit that a warm start follows
 
     def __str__(self):
         shown = (f"{k}={v:.3g}" if type(v) is float else f"{k}={v}" for k, v in self.params.items())

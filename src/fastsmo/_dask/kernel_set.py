@@ -97,7 +97,8 @@ class KernelSet:
         self.folds = [
             np.concatenate(pieces[b :: len(self.counts)]) for b in range(len(self.counts))
         ]
-        return np.sum(self.on_blocks(partial(_outside, folds.max() + 1), self.folds), axis=0)
+        totals = self.on_blocks(partial(_outside, int(folds.max()) + 1), self.folds)
+        return np.array(totals).sum(axis=0)
 
     def by_class(self, parts: list[Floats], labels: Any = slice(None)) -> Floats:
         """Join the blocks' values for their rows of these classes, keeping them class by class."""

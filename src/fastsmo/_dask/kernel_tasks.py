@@ -106,7 +106,7 @@ class Holding:
     number: int
     first_row: int
     folds: Ints | None = None
-    points: dict[int, "Point"] = field(default_factory=dict)
+    points: dict[int, Point] = field(default_factory=dict)
     offer: Offer | None = None
 
 

@@ -49,7 +49,7 @@ class Question(NamedTuple):
 
 def ask(
     question: Question,
-    action: Callable[["BlockSums"], Floats],
+    action: Callable[[BlockSums], Floats],
     block: Block,
     anchors: Floats | None = None,
 ) -> Floats:
@@ -59,7 +59,7 @@ def ask(
 def recenter_and_ask(
     question: Question,
     center: tuple[Floats, Floats, Mask],
-    action: Callable[["BlockSums"], Floats],
+    action: Callable[[BlockSums], Floats],
     block: Block,
     anchors: Floats | None,
 ) -> tuple[Floats, Floats]:

@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
@@ -20,21 +20,19 @@ from fastsmo._parallel.team import Team
 from fastsmo._types import Data, Ints
 
 FORMAT_VERSION = 2
-Named = TypeVar("Named")
-Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-def public(thing: Named) -> Named:
+def public[Named](thing: Named) -> Named:
     """Name a class or function by its public path, so that pickles outlive moves."""
     thing.__module__ = "fastsmo"
     return thing
 
 
-def lazy_on_dask(method: Method) -> Method:
+def lazy_on_dask[Method: Callable[..., Any]](method: Method) -> Method:
     """Make a prediction method map itself over the blocks of a Dask array."""
 
     @functools.wraps(method)
-    def wrapper(self: "Estimator", X: Data) -> Any:
+    def wrapper(self: Estimator, X: Data) -> Any:
         self._require_fitted()
         if is_dask(X):
             from fastsmo._dask.prediction import map_rows

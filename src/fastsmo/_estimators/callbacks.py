@@ -8,14 +8,12 @@ import functools
 import inspect
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
 import sklearn
 from sklearn.utils.metadata_routing import process_routing
 
 from fastsmo._types import Data
-
-Method = TypeVar("Method", bound=Callable[..., Any])
 
 try:
     from sklearn.callback import CallbackSupportMixin
@@ -44,7 +42,7 @@ def _is_routing() -> bool:
     return bool(sklearn.get_config()["enable_metadata_routing"])
 
 
-def with_callbacks(fit: Method) -> Method:
+def with_callbacks[Method: Callable[..., Any]](fit: Method) -> Method:
     """Let `fit` take metadata for its callbacks, such as `X_val`, and tear them down after it.
 
     With no callback set, this is one look-up.

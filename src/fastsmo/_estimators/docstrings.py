@@ -1,9 +1,6 @@
 """Entries that several estimators' docstrings share."""
 
 import textwrap
-from typing import TypeVar
-
-Documented = TypeVar("Documented", bound=type)
 
 ENTRIES = {
     "kernel": """
@@ -97,7 +94,7 @@ feature_names_in_ : ndarray of shape (n_features_in_,)
 }
 
 
-def with_shared_entries(cls: Documented) -> Documented:
+def with_shared_entries[Documented: type](cls: Documented) -> Documented:
     """Expand each line of the form {name} in the class's docstring."""
     lines = []
     for line in (cls.__doc__ or "").split("\n"):

@@ -61,7 +61,7 @@ class RowView:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, key: Any) -> "RowView":
+    def __getitem__(self, key: Any) -> RowView:
         return RowView(self.X, self.rows[key], self.kernel, self.path, self.is_transient)
 
     @cached_property

@@ -48,7 +48,7 @@ class Scored:
         """Each problem's positive class, its margin, and its rows' costs at C = 1."""
         is_binary = len(self.present) == 2
         negative = self.classes[self.present[0]] if is_binary else None
-        for c in self.present[int(is_binary) :]:
+        for c in self.present[int(is_binary) :].tolist():
             task = OneVsRest(Loss(True, False), np.array([c]), 1.0, self.factors, is_binary)
             target, cost = task.problems(self.labels, self.weights)[1:3]
             margins, w = target[0] * self.scores[:, c], self.coef[c]

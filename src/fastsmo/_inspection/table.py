@@ -65,7 +65,7 @@ class MarginReport(Sequence[Margin | Region]):
         cells = [["problem", *columns], *(_cells(margin, columns) for margin in shown)]
         sizes = [max(map(len, column)) for column in zip(*cells, strict=True)]
         lines = [
-            "  ".join([name.ljust(sizes[0]), *map(str.rjust, figures, sizes[1:])])
+            "  ".join([name.ljust(sizes[0]), *map(str.rjust, figures, sizes[1:], strict=True)])
             for name, *figures in cells
         ]
         if len(self) > MOST_LINES:

@@ -42,7 +42,8 @@ def read(header: Header, n_features: int | None, zero_based: bool | str) -> Any:
     model = Model(**_kernel_parameters(header))
     labels, total = header.labels(Model in (SVC, NuSVC)), header.integer("total_sv")
     k = 2 if labels is None else len(labels)
-    intercepts, counts = -header.floats("rho", k * (k - 1) // 2), np.array([total])
+    intercepts = -header.floats("rho", k * (k - 1) // 2)
+    counts: Ints = np.array([total])
     slopes: Floats = np.empty(0)
     offsets = slopes
     if labels is None:
@@ -117,7 +118,7 @@ def _read_vectors(
     coef, data, columns, starts = array("d"), array("d"), array("i"), array("q", [0])
     first, last, last_line = int(zero_based == "auto" or not zero_based), 0, 0
     for indices, values in _items(lines, total, k, coef):
-        if not all(map(operator.lt, indices, indices[1:])):
+        if not all(map(operator.lt, indices[:-1], indices[1:], strict=True)):
             lines.fail("the indices should rise")
         if indices and indices[0] == 0:
             if not zero_based:

@@ -77,7 +77,7 @@ class Kernel:
         return np.sqrt(norms)
 
     def error_terms(
-        self, norms: Floats, roundings: Bound, unit: float, relative: float, sources: "Sources"
+        self, norms: Floats, roundings: Bound, unit: float, relative: float, sources: Sources
     ) -> tuple[Bound, Bound]:
         """A and B, for arithmetic with this `unit` and a further `relative` error in each term."""
         return 0.0, (unit * roundings + relative) * self.magnitudes(norms)

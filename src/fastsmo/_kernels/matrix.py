@@ -58,7 +58,7 @@ class KernelMatrix:
         self._caches: list[RowCache] = []
         self._terms: dict[bool, Floats] = {}
 
-    def keeping(self, kept: Ints, share: float) -> "KernelMatrix":
+    def keeping(self, kept: Ints, share: float) -> KernelMatrix:
         """This matrix for one of many fits, which uses the `kept` rows and that `share` of the
         memory. Its caches and scores last, for the next problem on the same rows."""
         other = copy.copy(self)
@@ -163,7 +163,7 @@ class KernelMatrix:
         products: Floats | None = None,
         skips: Ints | None = None,
         space: Floats | None = None,
-    ) -> "KernelMatrix":
+    ) -> KernelMatrix:
         """This matrix for problems on `rows` alone, with half their values computed at once and
         all of them kept. Problems are quickest on rows that are neighbours in that order.
 
@@ -171,7 +171,7 @@ class KernelMatrix:
         values that no problem needs: see `Tiles.square`. `space` is memory to use again.
         """
         shape = len(rows), _padded(len(rows))
-        array = np.ndarray(shape, dtype if products is None else float, space)
+        array: Floats = np.ndarray(shape, dtype if products is None else float, space)
         array[:, len(rows) :] = 0
         tiles = Tiles(self.kernel, self.rows, self.rows, False, team)
         is_wide = self.matrix.n_columns > tuning.WIDE_COLUMNS_PER_ROW * len(rows)
@@ -212,7 +212,7 @@ class KernelMatrix:
         return column if self.columns is None else int(self.columns[column]), float(values[column])
 
     @contextmanager
-    def on(self, team: Team, share: float = 1.0) -> Iterator["Evaluator"]:
+    def on(self, team: Team, share: float = 1.0) -> Iterator[Evaluator]:
         """For one thread's problems, with this `share` of the memory. No result depends on it."""
         try:
             cache = self._caches.pop()

@@ -53,7 +53,7 @@ class KernelModel:
 
     # ---- The layout ----
 
-    def widened(self, n_columns: int) -> "KernelModel":
+    def widened(self, n_columns: int) -> KernelModel:
         """For rows with more columns than the sparse support vectors, which are 0 in those."""
         V, wider = self.vectors, self._wider
         if self.kernel is None or n_columns == V.shape[1]:
@@ -288,7 +288,8 @@ class KernelModel:
     def _postings(self) -> tuple[Ints, Ints, Ints, Floats]:
         """The columns in use, where each one's list begins, and the lists' rows and values. A
         column that many rows use lists them all, so that it can be read as vectors."""
-        matrix, words = self._matrix, np.empty(0, np.int64)
+        matrix = self._matrix
+        words: Ints = np.empty(0, np.int64)
         if is_mostly_empty(matrix):
             matrix, words = without_empty_columns(matrix)
         by_column = matrix.X.tocsc()

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from fastsmo._parallel.schedule import Item, Result, map_tasks
+from fastsmo._parallel.schedule import map_tasks
 from fastsmo._parallel.team import Team
 from fastsmo._parallel.threads import thread_count
 
@@ -45,7 +45,7 @@ def team_for(n_jobs: int | None, is_private: bool = False) -> Iterator[Team]:
         yield team
 
 
-def map_fits(
+def map_fits[Item, Result](
     team: Team,
     function: Callable[[Item, Team], Result],
     items: Sequence[Item],

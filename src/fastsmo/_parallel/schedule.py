@@ -3,7 +3,7 @@
 import contextvars
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from sklearn import config_context, get_config
 
@@ -12,11 +12,8 @@ from fastsmo._parallel.tasks import run_batch
 from fastsmo._parallel.team import Team
 from fastsmo._parallel.threads import one_blas_thread
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
-
-def map_tasks(
+def map_tasks[Item, Result](
     team: Team,
     function: Callable[[Item, Team], Result],
     items: Sequence[Item],
@@ -54,7 +51,7 @@ def map_tasks(
         return run_batch(team, function, items, queue, n_at_once, seats_for, as_guest)
 
 
-def in_order(
+def in_order[Item, Result](
     team: Team, function: Callable[[Item, Team], Result], items: Sequence[Item]
 ) -> list[Result]:
     """`map_tasks` for items that must take turns, each with the whole team."""

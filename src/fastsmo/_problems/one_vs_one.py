@@ -78,7 +78,7 @@ class Boundaries:
         self.small_status = "optimal"  # of the others
         self.held_out: Floats | None = None  # a table of cross-validated decision values
 
-    def unfinished(self) -> "Boundaries":
+    def unfinished(self) -> Boundaries:
         """A copy for a watcher, which claims nothing of its gaps."""
         copy = Boundaries(self.classes, self.coef.copy())
         copy.intercepts[:], copy.gaps[:], copy.n_iter[:] = self.intercepts, np.inf, self.n_iter

@@ -143,7 +143,7 @@ class _Strata:
         self.dealt: dict[bytes, Ints] = {}  # each row's fold, class by class
 
     @classmethod
-    def of(cls, cv: Any, y: Data) -> "_Strata | None":
+    def of(cls, cv: Any, y: Data) -> _Strata | None:
         if type(cv) is StratifiedKFold and not cv.shuffle and np.ndim(y) == 1:
             with suppress(TypeError):  # labels that cannot be sorted
                 return cls(np.unique(np.asarray(y), return_inverse=True)[1])

@@ -31,7 +31,7 @@ class Scoring(NamedTuple):
     @classmethod
     def of(
         cls, estimator: Any, scoring: Any, scorers: Any, error_score: float | str, of_train: bool
-    ) -> "Scoring":
+    ) -> Scoring:
         """`scorers` is one, or a dict of them, made from the user's `scoring`."""
         each = scorers.values() if isinstance(scorers, dict) else [scorers]
         is_opaque = scoring is not None and any(type(one) is not BUILT_IN_SCORER for one in each)

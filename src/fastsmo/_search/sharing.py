@@ -106,7 +106,7 @@ def is_valid(estimator: Any) -> bool:
     """Whether the parameters of the fastsmo model inside it are."""
     try:
         unwrap(estimator)[-1][0]._check_parameters()
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return False
     return True
 
@@ -148,7 +148,7 @@ def share_kernel(
     try:
         models[0]._check_parameters()
         return SharedKernel(rows, models[0], bound, count_threads(team), share, team)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import warnings
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +19,7 @@ from sklearn.utils.validation import check_array, check_is_fitted
 
 from fastsmo._data.sparse import as_array
 from fastsmo._estimators import parameters as rules
-from fastsmo._estimators.base import Method, Versioned, public
+from fastsmo._estimators.base import Versioned, public
 from fastsmo._estimators.inputs import count_rows, is_dask
 from fastsmo._estimators.row_view import RowView, values_of
 from fastsmo._estimators.shared_kernel import columns_of
@@ -28,11 +29,11 @@ from fastsmo._types import Data, Floats
 from fastsmo._warn import warn
 
 
-def _lazy_on_dask(method: Method) -> Method:
+def _lazy_on_dask[Method: Callable[..., Any]](method: Method) -> Method:
     """Make a prediction method map itself over the blocks of a Dask array, as the model's does."""
 
     @functools.wraps(method)
-    def wrapper(self: "ManyOutputs", X: Data) -> Any:
+    def wrapper(self: ManyOutputs, X: Data) -> Any:
         check_is_fitted(self)
         if not (is_dask(X) and sharing.holds_model(self)):
             return method(self, X)

@@ -62,8 +62,7 @@ def _parse_search(scope: Any, model: Any, inputs: Any, custom_parsers: Any = Non
 
 def _parse_classifier(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> Any:
     check_is_fitted(model)
-    # skl2onnx keys the scores by class whenever `probability` is true, as 'deprecated' is.
-    if not getattr(model, "probability", False) or _has_pair_columns(model):
+    if not hasattr(model, "predict_proba"):  # skl2onnx keys only probabilities by class
         scope.add_options(id(model), {"zipmap": False})
     return _outputs.parse_with_zipmap(scope, model, inputs, custom_parsers)
 

@@ -39,7 +39,7 @@ class Graph:
             return self("ReduceSum", value, axes=[-1], keepdims=int(keep))
         return self("ReduceSum", value, [-1], keepdims=int(keep))
 
-    def map_rows(self, value: str, function: Callable[["Graph", str], str], length: int) -> str:
+    def map_rows(self, value: str, function: Callable[[Graph, str], str], length: int) -> str:
         """Run `function(body, row)` on one row at a time; it gives `length` numbers for each."""
         body, row = copy.copy(self), self.scope.get_unique_variable_name("row")
         body.container = parts = _Body()

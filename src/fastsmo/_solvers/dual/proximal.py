@@ -57,7 +57,7 @@ def proximal_point(
                     is_near = gap < max(goal, tuning.NEAR_GAP * problem.scale(levels))
                     return (method.point(), pair_steps + method.n_steps) if is_near else None
             method.tighten(method.n_steps - before, narrowest)
-    except (Impractical, np.linalg.LinAlgError):  # the latter: an indefinite kernel
+    except Impractical, np.linalg.LinAlgError:  # the latter: an indefinite kernel
         pass
     return None
 
@@ -178,7 +178,9 @@ class _Newton:
         def slopes(length: Floats) -> Floats:
             moved = unclipped - length * drift
             clipped = self.clip(moved)
-            return np.array([[(held - clipped) @ change], [(drift * (clipped == moved)) @ change]])
+            return (
+                np.array([held - clipped, np.where(clipped == moved, drift, 0)]) @ change[:, None]
+            )
 
         terms = np.array([[-descent], [max(curvature, 0.0)], [descent]])
         return float(find_steps(slopes, *terms)[0])

@@ -156,7 +156,7 @@ class _Terms:
         self.multiplier = shares * (self._derivative() / shares.sum(axis=0))
 
     @classmethod
-    def of(cls, problem: Problems | JointProblem, most: float) -> "_Terms":
+    def of(cls, problem: Problems | JointProblem, most: float) -> _Terms:
         cost = problem.cost.ravel()
         used = cost.nonzero()[0]
         cost, zeros, squared = cost[used], np.zeros(len(used)), False

@@ -37,7 +37,7 @@ class Problems(NamedTuple):
     l1: bool = False  # the penalty is |w|_1 instead
     origin: Ints | None = None  # of a subset: see `places`
 
-    def subset(self, lines: Ints | Mask | slice) -> "Problems":
+    def subset(self, lines: Ints | Mask | slice) -> Problems:
         target, cost, cap = self.target[lines], self.cost[lines], self.caps()[lines]
         return Problems(self.loss, target, cost, cap, self.l1, self.places()[lines])
 
@@ -77,7 +77,7 @@ class JointProblem(NamedTuple):
     cost: Floats
     cap: float = np.inf
 
-    def subset(self, lines: Ints | Mask | slice) -> "JointProblem":
+    def subset(self, lines: Ints | Mask | slice) -> JointProblem:
         return self
 
 
@@ -94,7 +94,7 @@ class Start(NamedTuple):
     alpha: Floats | None = None
     is_far: bool = False  # from the optimum: another method stalled here
 
-    def subset(self, lines: Ints | Mask | slice) -> "Start":
+    def subset(self, lines: Ints | Mask | slice) -> Start:
         return Start(self.weights[lines], None if self.alpha is None else self.alpha[lines])
 
 
@@ -108,7 +108,7 @@ class Result(NamedTuple):
     alpha: Floats | None = None  # the dual variables, (problem, row), if they were kept
     methods: tuple[str, ...] = ()  # that ran, in order
 
-    def subset(self, lines: Ints | Mask | slice) -> "Result":
+    def subset(self, lines: Ints | Mask | slice) -> Result:
         alpha = None if self.alpha is None else self.alpha[lines]
         parts = self.weights[lines], self.gap[lines], self.n_iter[lines], self.converged[lines]
         return Result(*parts, alpha, self.methods)

@@ -65,12 +65,12 @@ def make_passes(
                 ]
             )
             gaps, before = _gaps(primal, bounds) * wanted, gap
-            gap = gaps.max()
+            gap = float(gaps.max())
             if gap <= math.sqrt(tol) or n_iter == max_iter:
-                return Outcome(n_iter, float(gap), gap <= math.sqrt(tol))
+                return Outcome(n_iter, gap, gap <= math.sqrt(tol))
             if gap * (gap / before) ** _tuning.SGD_PASSES_AHEAD > math.sqrt(tol) or gap > 1:
                 n_iter += _finish(stream, batch, primal, bounds, gaps, tol, max_iter - n_iter)
-                return Outcome(n_iter, float(gaps.max()), gaps.max() <= math.sqrt(tol))
+                return Outcome(n_iter, float(gaps.max()), float(gaps.max()) <= math.sqrt(tol))
     return Outcome(n_iter, math.nan, tol is None)
 
 
