@@ -86,6 +86,8 @@ def test_a_path_ends_once_C_binds_nothing(model, name, fits):
     scoring = "neg_log_loss" if hasattr(model, "predict_proba") else None
     grid = {name: [0.1, 100, 1000, 1e4]}
     assert_as_grid_search(model, grid, *blobs(60, 300, 3), 1e-5, cv=2, scoring=scoring)
+    fits.clear()  # the wrapper fits views under GridSearchCV too
+    PathSearchCV(model, grid, cv=2, scoring=scoring, refit=False).fit(*blobs(60, 300, 3))
     assert set(fits) == {0.1, 100}
 
 

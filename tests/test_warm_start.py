@@ -102,3 +102,12 @@ def test_without_it_the_last_fit_leaves_no_trace(model):
     X, y = problem(model)
     refitted = clone(model).fit(*problem(model, seed=1)).fit(X, y)
     assert_array_equal(outputs(refitted, X), outputs(clone(model).fit(X, y), X))
+
+
+@pytest.mark.parametrize("options", [{}, {"loss": "hinge"}, {"multi_class": "crammer_singer"}])
+def test_a_linear_optimum_is_kept_as_it_is(options):
+    X, y = blobs(400, 4, 3)
+    model = LinearSVC(C=10, warm_start=True, **options).fit(X, y)
+    before = model.decision_function(X)
+    assert model.fit(X, y).n_iter_ == 0
+    assert_allclose(model.decision_function(X), before, atol=1e-12)

@@ -178,9 +178,8 @@ class _Newton:
         def slopes(length: Floats) -> Floats:
             moved = unclipped - length * drift
             clipped = self.clip(moved)
-            return (
-                np.array([held - clipped, np.where(clipped == moved, drift, 0)]) @ change[:, None]
-            )
+            lines = np.array([held - clipped, np.where(clipped == moved, drift, 0)])
+            return lines @ change[:, None]
 
         terms = np.array([[-descent], [max(curvature, 0.0)], [descent]])
         return float(find_steps(slopes, *terms)[0])

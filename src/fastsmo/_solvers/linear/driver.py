@@ -50,8 +50,9 @@ def solve(
     """
     span = span or RowSpan(matrix)
     problems = _within_reach(matrix, problems, team)
-    route = _route(span, problems, start, options, team)
-    result = _in_turn(route, matrix, problems, start, options, team)
+    if (result := _as_it_stands(matrix, problems, start, options.tol, team)) is None:
+        route = _route(span, problems, start, options, team)
+        result = _in_turn(route, matrix, problems, start, options, team)
     if start and not result.converged.all() and not team.halted:
         rest = ~result.converged
         route = _route(span, problems, None, options, team)
@@ -62,6 +63,19 @@ def solve(
     if isinstance(problems, JointProblem) or not problems.l1:
         result = _sharpen(result, matrix, problems, options, team)
     return result if options.keep_alpha else result._replace(alpha=None)
+
+
+def _as_it_stands(
+    matrix: Matrix, problems: Batch, start: Start | None, tol: float, team: Team
+) -> Result | None:
+    """The start, if it is a solution already. A solver would wander among the others within tol."""
+    if start is None or start.alpha is None:
+        return None
+    gap = certify(matrix, problems, start.weights, start.alpha, tol, team)
+    if not (is_met := meets(gap, tol)).all():
+        return None
+    n_iter = np.zeros(len(gap), np.int64)
+    return Result(start.weights.copy(), gap, n_iter, is_met, start.alpha.copy(), ("warm",))
 
 
 def _within_reach(matrix: Matrix, problems: Batch, team: Team) -> Batch:
