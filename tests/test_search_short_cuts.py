@@ -128,4 +128,4 @@ def test_no_sparse_matrix_is_constructed(monkeypatch):
     model._packed = None  # as after pickling
     model.predict(X)
     search = PathSearchCV(SVC(), {"C": [1]}, scoring=lambda m, X, y: m.score(X, y))
-    search.fit(sp.csr_array(X), y)
+    search.fit(sp.csc_array(X), y)

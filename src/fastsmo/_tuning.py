@@ -39,10 +39,12 @@ TINY_PAIR_ROWS = 150  # in a typical pair, up to which packing costs more than s
 STORED_PAIR_ROWS = 2500  # in a typical pair of classes, up to which pairs need most of K
 STORED_FLOAT32_MARGIN = 1000  # tol over one stored term's rounding: room for that many terms
 WIDE_COLUMNS_PER_ROW = 8  # from which slabs of columns beat packing whole rows
-PANEL_COLUMNS_PER_VALUE = 48  # of a sparse model, up to which dense panels beat an inverted index
+NARROW_PANEL = 1000  # columns, up to which a panel stays in the nearer caches
+# Of a sparse model, up to which dense panels beat an inverted index: if they are narrow, and if not.
+PANEL_COLUMNS_PER_VALUE = (48, 12)
 FLOAT32_LABEL_CYCLES = 3e5  # of a prediction, from which float32 repays working out its bounds
-FLOAT32_LINEAR_TERMS = 1e7  # multiply-adds of a linear model's prediction: likewise,
-FLOAT32_LINEAR_SIDE = 48  # given this many rows and classes, which repay converting each other
+FLOAT32_LINEAR_TERMS = 2e6  # multiply-adds of a linear model's prediction: likewise,
+FLOAT32_LINEAR_SIDE = 96  # given this many rows and classes, which repay converting each other
 PREDICTION_TEAM_CYCLES = 1e6  # of a prediction, from which it is worth counting the cores
 
 

@@ -32,18 +32,26 @@ def gram(Matrix matrix not None, rows, center, Team team not None):
     cdef int64_t n_parts = max(1, min(64, d // max(<int64_t>GRAM_DEPTH, 16 * n)))
     n_parts += n_parts % 2 * (d > GRAM_DEPTH)
     cdef Scratch scratch = Scratch()
-    sums = np.zeros((n_parts, size, size))
     cdef Parts parts = Parts(
         &matrix.rows, &ids[0], n, &origin[0], round_up(d, 8 * n_parts) // n_parts, 0, 0,
-        <double*>scratch.take(8 * team.size * size * GRAM_STRIDE), <double*>address(sums))
+        <double*>scratch.take(8 * team.size * size * GRAM_STRIDE),
+        <double*>scratch.take(8 * n_parts * size * size, True))
+    out = np.empty((n, n))
+    cdef double* K = <double*>address(out)
+    cdef int64_t i, j, part
     cdef int64_t step = GRAM_DEPTH * (1 + 4_000_000 // (n * n))  # between looks for Ctrl-C
     with nogil:
         while parts.end < parts.width:
             parts.begin, parts.end = parts.end, min(parts.end + step, parts.width)
             team.run(part_job, &parts, n_parts,
                      n * (n / 16.0 + 1) * n_parts * (parts.end - parts.begin))
-    lower = sums.sum(axis=0)[:n, :n]
-    return np.where(np.tri(n, dtype=bool), lower, lower.T)
+        for i in range(n):
+            for part in range(1, n_parts):
+                for j in range(i + 1):
+                    parts.sums[i * size + j] += parts.sums[(part * size + i) * size + j]
+            for j in range(i + 1):
+                K[i * n + j] = K[j * n + i] = parts.sums[i * size + j]
+    return out
 
 
 cdef void part_job(void* context, int64_t part, int64_t seat) noexcept nogil:

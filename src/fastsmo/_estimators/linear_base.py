@@ -93,11 +93,13 @@ class LinearClassifier(Classifier, LinearEstimator):
         if len(coef) == 1:
             return (self._products(matrix, coef)[0] + self.intercept_ > 0).view(np.uint8)
         intercepts = np.zeros(len(coef)) + self.intercept_  # which may be a plain 0
-        is_long = matrix.n_rows * coef.size > tuning.FLOAT32_LINEAR_TERMS and not matrix.is_sparse
-        if not (is_long and min(len(coef), matrix.n_rows) >= tuning.FLOAT32_LINEAR_SIDE):
+        is_long = min(len(coef), matrix.n_rows) >= tuning.FLOAT32_LINEAR_SIDE and (
+            matrix.n_rows * coef.size > tuning.FLOAT32_LINEAR_TERMS
+        )
+        # BLAS has its threads ready, which counts in so short a job, but it does not heed `n_jobs`.
+        if not is_long or matrix.is_sparse or self.n_jobs not in (None, -1):
             return highest(self._products(matrix, coef), intercepts)[0]
-        with self._team(True) as team:
-            winners, is_proven = rough_winners(matrix, np.asarray(coef, float), intercepts, team)
+        winners, is_proven = rough_winners(matrix.X, coef, intercepts)
         if len(rows := (~is_proven).nonzero()[0]):
             winners[rows] = highest(self._products(Matrix(matrix.X[rows]), coef), intercepts)[0]
         return winners

@@ -24,6 +24,7 @@ cdef enum:
     STRETCH = 1024               # columns that one thread sums
     GATHERED = 16                # rows in a chunk
     MOST_RUNS = 8                # of neighbouring columns, up to which a block is copied run by run
+    NEAR_BYTES = 4000000         # of an array that the caches keep
     MOST_TERMS = 4096            # summed at a time
     PATCH = 32                   # rows and columns compared with their mirror image at a time
 
@@ -44,6 +45,7 @@ cdef class Stored(Values):
     cdef int64_t n_columns, n_lines
     cdef int64_t runs[MOST_RUNS + 1]  # where each begins among the columns
     cdef int64_t n_runs          # 0 if they are too many
+    cdef bint is_triangle
     cdef uint8_t* wanted         # per panel of the array's columns
     cdef double* sums
     cdef void** lines
@@ -125,15 +127,28 @@ cdef class Stored(Values):
 
     cdef int fill(self, Targets targets, const int64_t* ids, int64_t count,
                   void** rows) except -1 nogil:
+        return self.copy(targets, ids, count, rows, False)
+
+    cdef int fill_square(self, Targets targets, void** rows) except -1 nogil:
+        return self.copy(targets, targets.ids, targets.count, rows, True)
+
+    cdef int copy(self, Targets targets, const int64_t* ids, int64_t count, void** rows,
+                  bint is_square) except -1 nogil:
+        """Picking values out of a line reads nearly all of it from memory. So a scattered square
+        is read on one side of its diagonal, and mirrored."""
         cdef void** own = self.lines
+        cdef int64_t n_chunks = round_up(count, GATHERED) // GATHERED
         self.locate(targets)
         self.find_runs()
         self.ids, self.n_lines, self.lines = ids, count, rows
+        self.is_triangle = is_square and not self.n_runs and self.size * self.row_bytes > NEAR_BYTES
         try:
-            return self.team.run(fill_job, <void*>self, round_up(count, GATHERED) // GATHERED,
-                                 2.0 * count * targets.count)
+            self.team.run(fill_job, <void*>self, n_chunks, 2.0 * count * targets.count)
+            if self.is_triangle:
+                self.team.run(mirror_job, <void*>self, n_chunks, 0.5 * count * count)
         finally:
             self.lines = own
+        return 0
 
     cdef void find_runs(self) noexcept nogil:
         """A pair of classes is two runs of the array's columns."""
@@ -151,23 +166,23 @@ cdef class Stored(Values):
     cdef void fill_line(self, int64_t s) noexcept nogil:
         cdef const char* line = self.line(self.ids[s])
         if self.storage.real_bytes == 8 and self.single:
-            gather(self, <double*>line, <float*>self.lines[s])
+            gather(self, <double*>line, <float*>self.lines[s], s)
         elif self.storage.real_bytes == 8:
-            gather(self, <double*>line, <double*>self.lines[s])
+            gather(self, <double*>line, <double*>self.lines[s], s)
         elif self.single:
-            gather(self, <float*>line, <float*>self.lines[s])
+            gather(self, <float*>line, <float*>self.lines[s], s)
         else:
-            gather(self, <float*>line, <double*>self.lines[s])
+            gather(self, <float*>line, <double*>self.lines[s], s)
 
 
-cdef inline void gather(Stored job, number* line, output* out) noexcept nogil:
+cdef inline void gather(Stored job, number* line, output* out, int64_t s) noexcept nogil:
     cdef const int64_t* columns = job.columns
     cdef int64_t k, run, shift, count = job.n_columns
     for run in range(job.n_runs):
         shift = columns[job.runs[run]] - job.runs[run]
         for k in range(job.runs[run], job.runs[run + 1]):
             out[k] = <output>line[shift + k]
-    for k in range(0 if job.n_runs else count):
+    for k in range(0 if job.n_runs else s + 1 if job.is_triangle else count):
         out[k] = <output>line[columns[k]]
     for k in range(count, round_up(count, job.width)):
         out[k] = 0
@@ -181,6 +196,22 @@ cdef void fill_job(void* stored, int64_t chunk, int64_t seat) noexcept nogil:
     cdef int64_t s
     for s in range(chunk * GATHERED, min((chunk + 1) * GATHERED, (<Stored>stored).n_lines)):
         (<Stored>stored).fill_line(s)
+
+
+cdef void mirror_job(void* stored, int64_t chunk, int64_t seat) noexcept nogil:
+    cdef int64_t begin = chunk * GATHERED, count = (<Stored>stored).n_lines
+    if (<Stored>stored).single:
+        mirror(<float**>(<Stored>stored).lines, begin, min(begin + GATHERED, count), count)
+    else:
+        mirror(<double**>(<Stored>stored).lines, begin, min(begin + GATHERED, count), count)
+
+
+cdef inline void mirror(number** lines, int64_t begin, int64_t end, int64_t count) noexcept nogil:
+    """Complete some lines, right of the diagonal."""
+    cdef int64_t s, t
+    for t in range(begin + 1, count):
+        for s in range(begin, min(end, t)):
+            lines[s][t] = lines[t][s]
 
 
 cdef struct Survey:

@@ -22,7 +22,7 @@ from fastsmo._simd.table cimport Kernel, Panel, Rows, Side, Sink, Sources, Table
 cdef enum:
     BLOCK = 240                  # queries at a time, each panel being read once for them all,
     BLOCK_BYTES = 4000000        # unless their kernel values would take more than this,
-    QUERY_BYTES = 300000         # or their own values more than this, which L2 keeps
+    QUERY_BYTES = 1000000        # or their own values more than this
     BATCH = 30                   # queries that the loops take at a time
     SLAB = 16                    # panels that one output sums in working precision: 64 terms a lane
     UNSETTLED = -1

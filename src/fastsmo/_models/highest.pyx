@@ -22,7 +22,7 @@ def highest(const number[:, :] scores, const double[::1] intercepts):
     cdef number best[256]
     cdef number second[256]
     cdef number place[256]      # a number, so that the loop has one kind of lane
-    cdef number score, lower, intercept
+    cdef number score, top, lower, higher, leader, intercept
     cdef const number* line
     with nogil:
         for begin in range(0, n, 256):
@@ -32,11 +32,13 @@ def highest(const number[:, :] scores, const double[::1] intercepts):
             for p in range(k):
                 line, intercept = &scores[p, begin], <number>intercepts[p]
                 for i in range(count):
-                    score = line[i] + intercept
-                    lower = score if score < best[i] else best[i]
-                    second[i] = lower if lower > second[i] else second[i]
-                    place[i] = <number>p if score > best[i] else place[i]
-                    best[i] = score if score > best[i] else best[i]
+                    # Written as minima and maxima, which compilers vectorise.
+                    score, top = line[i] + intercept, best[i]
+                    lower, higher = min(score, top), max(top, score)
+                    leader = <number>p * (<number>1 if score > top else <number>0)
+                    second[i] = max(second[i], lower)
+                    place[i] = max(place[i], leader)
+                    best[i] = higher
             for i in range(count):
                 winners_out[begin + i] = <int64_t>place[i]
                 leads_out[begin + i] = <double>best[i] - second[i]

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from fastsmo import _tuning as tuning
+from fastsmo._data.compress import compressed
 from fastsmo._data.matrix import Matrix
 from fastsmo._kernels.functions import UNIT32, UNIT64, Kernel, KernelRows, Sources
 from fastsmo._kernels.layout import is_mostly_empty, without_empty_columns
@@ -176,17 +177,14 @@ class KernelModel:
             sizes = matrix.moments(team)[2]
             yield KernelRows(matrix, _finite(sizes), sizes, False, 0.0)
             return
-        convert = None
-        if self._is_indexed and not matrix.is_sparse:
-            convert = sp.csr_array
-        elif self._center is not None and matrix.is_sparse:
-            convert = sp.csr_array.toarray
-        for part in (
-            _split(matrix, 4 * BATCH_VALUES // matrix.n_columns + 1) if convert else [matrix]
-        ):
-            queries = self._kernel.prepare(
-                Matrix(convert(part.X)) if convert else part, team, False
-            )
+        is_dense = not matrix.is_sparse
+        is_unlike = self._is_indexed if is_dense else self._center is not None
+        size = 4 * BATCH_VALUES // matrix.n_columns + 1
+        for part in _split(matrix, size) if is_unlike else [matrix]:
+            if is_unlike:
+                _finite(part.moments(team)[2])
+                part = compressed(part, team) if is_dense else Matrix(part.X.toarray())
+            queries = self._kernel.prepare(part, team, False)
             _finite(queries.norms)
             yield queries
 
@@ -207,8 +205,13 @@ class KernelModel:
     @cached_property
     def _is_indexed(self) -> bool:
         """Whether the support vectors are too sparse for dense panels."""
-        X = self._matrix
-        return X.is_sparse and X.n_columns * X.n_rows > tuning.PANEL_COLUMNS_PER_VALUE * X.n_values
+        assert self.kernel is not None
+        X, is_plain = self._matrix, self._center is None and not self.kernel.is_linear
+        if not (X.is_sparse or (is_plain and X.n_columns > tuning.NARROW_PANEL)):
+            return False
+        n_values = X.n_values if X.is_sparse else X.moments(Team())[3].sum()
+        limit = tuning.PANEL_COLUMNS_PER_VALUE[X.n_columns > tuning.NARROW_PANEL]
+        return bool(X.n_columns * X.n_rows > limit * n_values)
 
     @cached_property
     def _kernel(self) -> Kernel:
@@ -224,6 +227,8 @@ class KernelModel:
         matrix = self._matrix
         if self._kernel.is_linear and self._center is not None:
             matrix = Matrix(matrix.X - self._center)
+        elif self._is_indexed and not matrix.is_sparse:
+            matrix = compressed(matrix, Team())
         return self._kernel.prepare(matrix, Team())
 
     @cached_property
@@ -288,7 +293,7 @@ class KernelModel:
     def _postings(self) -> tuple[Ints, Ints, Ints, Floats]:
         """The columns in use, where each one's list begins, and the lists' rows and values. A
         column that many rows use lists them all, so that it can be read as vectors."""
-        matrix = self._matrix
+        matrix = self._rows.matrix
         words: Ints = np.empty(0, np.int64)
         if is_mostly_empty(matrix):
             matrix, words = without_empty_columns(matrix)

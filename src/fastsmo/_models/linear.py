@@ -2,27 +2,33 @@
 
 import numpy as np
 
-from fastsmo._data.matrix import Matrix
-from fastsmo._kernels.functions import UNIT32, Linear
-from fastsmo._kernels.tiles import Tiles
+from fastsmo._kernels.functions import UNIT32
 from fastsmo._models.highest import highest
-from fastsmo._parallel.team import Team
 from fastsmo._types import Floats, Ints, Mask
 
+BATCH_VALUES = 1 << 20  # of X, and of its scores, held at a time
+TINY = 1e-30  # more than a sum loses where its terms underflow
 
-def rough_winners(matrix: Matrix, W: Floats, intercepts: Floats, team: Team) -> tuple[Ints, Mask]:
-    """For dense rows: each one's output, and whether it is proven to be the only highest."""
-    kernel = Linear(center=np.zeros(matrix.n_columns))
-    queries, weights = (kernel.prepare(side, team, False) for side in (matrix, Matrix(W)))
-    tiles, size = Tiles(kernel, weights, queries, True, team), 64 * (1 + (1 << 14) // len(W))
-    n, parts = matrix.n_rows, []
-    for begin in range(0, n, size):
-        scores = tiles.block(np.arange(len(W)), np.arange(begin, min(begin + size, n)))
-        parts.append(highest(scores, intercepts))
-    winners, leads = np.concatenate([w for w, _ in parts]), np.concatenate([d for _, d in parts])
-    longest, largest = weights.norms.max(), np.abs(intercepts).max()
-    in_range = kernel.suits_float32(queries, 0.0) & (1e-16 < longest < 1e16 and largest < 1e30)
-    with np.errstate(all="ignore"):
-        sizes = np.sqrt(queries.norms * longest)
-        errors = UNIT32 * ((queries.roundings(True) + 2) * sizes + 3 * largest)
-        return winners, in_range & (leads > 2 * errors + 1e-30)
+
+def rough_winners(X: Floats, W: Floats, intercepts: Floats) -> tuple[Ints, Mask]:
+    """For dense rows: each one's output, and whether it is proven to be the only highest.
+
+    In whatever order BLAS adds its d terms, a product is off by under d roundings of |x| |w|.
+    """
+    winners, is_proven = np.empty(len(X), np.int64), np.empty(len(X), bool)
+    size, growth = 1 + BATCH_VALUES // max(W.shape), np.expm1((X.shape[1] + 8) * UNIT32)
+    with np.errstate(all="ignore"):  # whatever overflows is not proven
+        W = W.astype(np.float32)
+        longest, largest = _lengths(W).max(), np.abs(intercepts).max()
+        for begin in range(0, len(X), size):
+            part = slice(begin, begin + size)
+            rows = X[part].astype(np.float32, copy=False)
+            winners[part], leads = highest(W @ rows.T, intercepts)
+            sizes = _lengths(rows) * (longest * (1 + growth))
+            errors = growth * sizes + 3 * UNIT32 * largest + TINY
+            is_proven[part] = (leads > 2 * errors) & (sizes + largest < 1e37)
+    return winners, is_proven
+
+
+def _lengths(rows: Floats) -> Floats:
+    return np.sqrt(np.einsum("ij,ij->i", rows, rows) + TINY, dtype=np.float64)
