@@ -146,7 +146,7 @@ def test_linear_labels_are_those_of_the_float64_scores(dtype, scale):
 def test_dense_fingerprints_are_predicted_through_an_index(kernel, k):
     X, y = np.float32(np.random.default_rng(0).random((300, 1200)) < 0.03), np.arange(300) % k
     model = SVC(kernel=kernel, **OVO).fit(X, y)
-    assert_allclose(outputs(model, X[:70]), decision_values(model, X[:70], X), atol=1e-10)
+    assert_allclose(outputs(model, X[:70]), decision_values(model, X[:70], X).squeeze(), atol=1e-10)
     assert model._model()._is_indexed
     assert_array_equal(model.predict(X), y)
     X[-1, -3:] = np.nan

@@ -40,7 +40,7 @@ STORED_PAIR_ROWS = 2500  # in a typical pair of classes, up to which pairs need 
 STORED_FLOAT32_MARGIN = 1000  # tol over one stored term's rounding: room for that many terms
 WIDE_COLUMNS_PER_ROW = 8  # from which slabs of columns beat packing whole rows
 NARROW_PANEL = 1000  # columns, up to which a panel stays in the nearer caches
-# Of a sparse model, up to which dense panels beat an inverted index: if they are narrow, and if not.
+# Of a sparse model, up to which dense panels beat an inverted index: narrow panels, wide ones.
 PANEL_COLUMNS_PER_VALUE = (48, 12)
 FLOAT32_LABEL_CYCLES = 3e5  # of a prediction, from which float32 repays working out its bounds
 FLOAT32_LINEAR_TERMS = 2e6  # multiply-adds of a linear model's prediction: likewise,

@@ -1,5 +1,7 @@
 """The highest-scoring of many linear outputs, in float32 wherever its bound proves that right."""
 
+from typing import Any
+
 import numpy as np
 
 from fastsmo._kernels.functions import UNIT32
@@ -30,5 +32,5 @@ def rough_winners(X: Floats, W: Floats, intercepts: Floats) -> tuple[Ints, Mask]
     return winners, is_proven
 
 
-def _lengths(rows: Floats) -> Floats:
+def _lengths(rows: Any) -> Floats:
     return np.sqrt(np.einsum("ij,ij->i", rows, rows) + TINY, dtype=np.float64)
