@@ -173,3 +173,11 @@ def test_a_subclass_of_scikit_learns_that_never_calls_liblinear(Model, monkeypat
     X, y = problem(Model)
     assert isinstance(model := Model().fit(X, y), getattr(sklearn.svm, Model.__name__))
     assert model.score(X, y) > 0.3
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+def test_a_few_long_rows_need_no_hessian_of_their_columns(form):
+    X, y = 100 + np.random.default_rng(0).standard_normal((7, 2000)), np.arange(7) % 2
+    model = LinearSVC().fit(form(X), y)
+    assert model._methods.index("gram matrix") < model._methods.index("newton")
+    assert linear_gap(model, X, y) < model.tol

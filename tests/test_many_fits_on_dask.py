@@ -72,3 +72,21 @@ def test_rows_without_numbers_are_refused(tool):
     for rows in (frame, frame.to_dask_array()):
         with pytest.raises(TypeError, match="known length"):
             TOOLS[tool](rows, np.asarray(Y))
+
+
+@pytest.mark.filterwarnings("ignore:Label .* is present in all", "error:.*feature names")
+@cases(
+    "remote",
+    {
+        "dense": lambda: da.from_array(X, chunks=(30, -1)),
+        "CSR": lambda: da.from_array(X, chunks=(30, -1)).map_blocks(sp.csr_array),
+        "frame": lambda: dd.from_pandas(FRAME[list("abc")], npartitions=3),
+    },
+)
+def test_a_constant_label_does_not_gather_the_rows(remote, monkeypatch):
+    labels = np.column_stack([0 * Y, Y == 0, Y == 2])
+    expected = OneVsRestClassifier(LinearSVC(tol=1e-9)).fit(X, labels).predict(X)
+    for kind in (da.Array, dd.DataFrame):
+        monkeypatch.setattr(kind, "__array__", lambda *_, **__: pytest.fail("gathered"))
+    model = OneVsRestClassifier(LinearSVC(tol=1e-9)).fit(remote(), labels)
+    assert (model.predict(remote()).compute() == expected).all()

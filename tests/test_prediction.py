@@ -1,5 +1,7 @@
 """Decision values are the model's in float64, whatever batch a row comes in."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -152,3 +154,16 @@ def test_dense_fingerprints_are_predicted_through_an_index(kernel, k):
     X[-1, -3:] = np.nan
     with pytest.raises(ValueError, match="NaN"):
         model.predict(X)
+
+
+@pytest.mark.parametrize("k", [2, 30])
+def test_a_far_query_does_not_magnify_the_rounding_of_linear_weights(k):
+    X, y = blobs(600, 4, k)
+    model = SVC(kernel="linear", C=100, **OVO).fit(X, np.random.default_rng(0).permutation(y))
+    queries = X[:9].copy()
+    queries[::2, -1] = 99999999
+    exact, rows = np.vectorize(Fraction, otypes=[object]), model.support_vectors_
+    coef = model._model().coefficients().toarray()[0] * (-1 if k == 2 else 1)
+    w = exact(coef) @ (exact(rows) - exact(model._center))
+    expected = (exact(queries) @ w).astype(float) + model.intercept_[0]
+    assert_allclose(outputs(model, queries).reshape(9, -1)[:, 0], expected, rtol=0, atol=1e-6)

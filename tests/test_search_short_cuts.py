@@ -129,3 +129,8 @@ def test_no_sparse_matrix_is_constructed(monkeypatch):
     model.predict(X)
     search = PathSearchCV(SVC(), {"C": [1]}, scoring=lambda m, X, y: m.score(X, y))
     search.fit(sp.csc_array(X), y)
+
+
+def test_a_nan_in_the_grid_leaves_the_path_in_order():
+    with pytest.warns((FitFailedWarning, UserWarning)):
+        assert_as_grid_search(SVR(tol=1e-8), {"C": [1000, np.nan, 0.001]}, *blobs(60, 300), 1e-5)

@@ -117,6 +117,7 @@ SHORTEST_COMPRESSED_ROW = 128
 # Rows for each problem, under which a Gram matrix costs less than sweeps of wide dense rows. By
 # multiply-adds: n^2 d / 2 at BLAS's speed, against 30 sweeps of 2 n d at a third of it.
 GRAM_ROWS = 400
+GRAM_VALUES = 1e5  # in X, under which a few sweeps cost less than the calls that set that up
 
 
 # ---- Stochastic subgradients ----

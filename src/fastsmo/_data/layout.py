@@ -62,7 +62,8 @@ class RowSpan:
 
     def _factor(self, team: Team) -> tuple[Matrix, Ints, Floats]:
         if self._parts is None:
-            products = gram(self.matrix, slice(None), None, team)
+            dense = Matrix(self.matrix.X.toarray()) if self.matrix.is_sparse else self.matrix
+            products = gram(dense, slice(None), None, team)
             with one_blas_thread():
                 L, order, rank, _ = scipy.linalg.lapack.dpstrf(products, lower=True)
             L, order = np.tril(L)[:, :rank], order - 1

@@ -44,8 +44,8 @@ SHORTFALLS = {
     ),
     "unsymmetric": (
         "The kernel matrix is not symmetric: K[i, j] and K[j, i] differ by up to {asymmetry:.2g}, "
-        "too much for tol={tol:g} with coefficients of this size; the KKT gap is under {gap:.1e}. "
-        "Use (K + K.T) / 2."
+        "which with coefficients of this size leaves the decision values too rough for "
+        "tol={tol:g}. The KKT gap is under {gap:.1e}. Use (K + K.T) / 2."
     ),
     "primal_only": (
         "coef_, intercept_ and the predictions are optimal, but no float64 dual_coef_ can "

@@ -92,7 +92,8 @@ class LinearClassifier(Classifier, LinearEstimator):
     def _winners(self, matrix: Matrix, coef: Floats) -> Any:
         if len(coef) == 1:
             return (self._products(matrix, coef)[0] + self.intercept_ > 0).view(np.uint8)
-        intercepts = np.zeros(len(coef)) + self.intercept_  # which may be a plain 0
+        intercepts = np.zeros(len(coef))
+        intercepts += np.ravel(self.intercept_)  # which may be a plain 0
         is_long = min(len(coef), matrix.n_rows) >= tuning.FLOAT32_LINEAR_SIDE and (
             matrix.n_rows * coef.size > tuning.FLOAT32_LINEAR_TERMS
         )

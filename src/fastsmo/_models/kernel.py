@@ -17,7 +17,7 @@ from fastsmo._models.expansion import Expansion
 from fastsmo._models.pairwise import tally
 from fastsmo._parallel.team import Team
 from fastsmo._problems.one_vs_one import pairs_of, places_of
-from fastsmo._types import Floats, Ints
+from fastsmo._types import Floats, Ints, Mask
 
 BATCH_VALUES = 1 << 20  # decision values held at a time
 
@@ -106,15 +106,13 @@ class KernelModel:
         """For a linear kernel, (output, feature); sparse if the support vectors are."""
         if self._weights is not None:
             return self._weights.copy()
+        if self._needs_exact_weights:
+            return self._exact_weights.copy()
         vectors, center = self._matrix, self._center
-        if not self._needs_exact_weights:
-            X = vectors.X if center is None else vectors.X - center  # the coefficients sum to 0
-            if self.n_outputs == 1 and not vectors.is_sparse:
-                return Matrix(X).combine(self.dual_coef, Team())[:, :-1]
-            return self.coefficients() @ X
-        pairs = [self.pair(i, j) for i, j in pairs_of(self.k).tolist()]
-        pairs = pairs or [(np.arange(vectors.n_rows), self.dual_coef[0].copy())]
-        return np.array([exact_weights(vectors, center, *pair) for pair in pairs])
+        X = vectors.X if center is None else vectors.X - center  # the coefficients sum to 0
+        if self.n_outputs == 1 and not vectors.is_sparse:
+            return Matrix(X).combine(self.dual_coef, Team())[:, :-1]
+        return self.coefficients() @ X
 
     def weights_if_smaller(self) -> Any:
         """`primal_weights`, or None if the support vectors say the same in fewer numbers."""
@@ -131,6 +129,22 @@ class KernelModel:
 
     def values(self, matrix: Matrix, intercepts: Floats, team: Team) -> Iterator[Floats]:
         """(row, output) in float64, for successive rows of `matrix`."""
+        begin, is_far = 0, self._far_rows(matrix, team)
+        for found in self._float64_values(matrix, intercepts, team):
+            if is_far is not None and len(rows := is_far[begin : begin + len(found)].nonzero()[0]):
+                far = Matrix(matrix.X[begin + rows])
+                found[rows] = far.dots(self._exact_weights, team, separately=True).T + intercepts
+            begin += len(found)
+            yield found
+
+    def _far_rows(self, matrix: Matrix, team: Team) -> Mask | None:
+        """The rows, if any, that would magnify the rounding of a linear kernel's weights."""
+        if self._reach == np.inf:
+            return None
+        squares = matrix.moments(team)[1]
+        return squares > self._reach if squares.max() > self._reach else None
+
+    def _float64_values(self, matrix: Matrix, intercepts: Floats, team: Team) -> Iterator[Floats]:
         size = max(1, BATCH_VALUES // self.n_outputs)
         if (W := self._dense_weights) is not None:
             for part in _split(matrix, size):
@@ -144,7 +158,7 @@ class KernelModel:
     def winners(self, matrix: Matrix, intercepts: Floats, team: Team) -> Iterator[Ints]:
         """The class with the most votes, or 0 and 1 for a positive output and any other; -1 for a
         row whose values are not finite. Float32 decides wherever its bound proves it right."""
-        if self._dense_weights is not None:
+        if self._dense_weights is not None or self._far_rows(matrix, team) is not None:
             for values in self.values(matrix, intercepts, team):
                 lost = values[:, 0] <= 0 if self.k <= 2 else tally(values, self.k, False).argmax(1)
                 yield np.where(np.isfinite(values.sum(axis=1)), lost, -1)
@@ -249,11 +263,23 @@ class KernelModel:
         return float(norms.max(initial=0)), float(min(self.k, 2) * largest)
 
     @cached_property
+    def _reach(self) -> float:
+        """For a linear kernel, the squared length of a row up to which float64 sums of its terms
+        are right to a millionth. Longer rows get exact weights, if there is room for those."""
+        if self.kernel is None or not self.kernel.is_linear or self._weights is not None:
+            return np.inf
+        error = UNIT64 * self._matrix.n_rows * self._extent[1]
+        return np.inf if is_mostly_empty(self._matrix) else (1e-6 / (error + 1e-100)) ** 2
+
+    @cached_property
     def _needs_exact_weights(self) -> bool:
-        """Whether float64 sums of a linear kernel's terms could be off by a millionth."""
-        farthest, total = self._extent
-        is_rough = UNIT64 * self._matrix.n_rows * total * farthest**0.5 > 1e-6
-        return is_rough and not is_mostly_empty(self._matrix)
+        return self._extent[0] > self._reach
+
+    @cached_property
+    def _exact_weights(self) -> Floats:
+        pairs = [self.pair(i, j) for i, j in pairs_of(self.k).tolist()]
+        pairs = pairs or [(np.arange(self._matrix.n_rows), self.dual_coef[0].copy())]
+        return np.array([exact_weights(self._matrix, self._center, *pair) for pair in pairs])
 
     @cached_property
     def _dense_weights(self) -> Floats | None:

@@ -83,7 +83,8 @@ def make_plans(estimator: Any, grid: Sequence[Parameters]) -> list[Plan]:
 
 
 def _in_order(path: list[tuple[float, Candidate]]) -> list[Candidate]:
-    return [candidate for _, candidate in sorted(path, key=lambda step: step[0])]
+    """By value; NaN, whose fit will fail, comes last."""
+    return [path[place][1] for place in np.argsort([value for value, _ in path], kind="stable")]
 
 
 def _key(parameters: Parameters) -> frozenset[Any]:

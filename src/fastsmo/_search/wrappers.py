@@ -10,7 +10,7 @@ import scipy.sparse as sp
 import sklearn.multiclass
 import sklearn.multioutput
 from sklearn import get_config
-from sklearn.base import is_classifier, is_regressor
+from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.preprocessing import LabelBinarizer
 from sklearn.utils.metadata_routing import process_routing
@@ -184,7 +184,8 @@ class OneVsRestClassifier(ManyOutputs, sklearn.multiclass.OneVsRestClassifier):
         """
         y, fit_params = self._gather(X, y, fit_params)
         is_refused = fit_params and not get_config()["enable_metadata_routing"]
-        if is_refused or not self._can_share(X, y):
+        is_remote = is_dask(X) and y is not None and sharing.holds_model(self)
+        if is_refused or not (is_remote or self._can_share(X, y)):
             return super().fit(values_of(X), y, **fit_params)
         checks = {"n_jobs": rules.N_JOBS, "verbose": rules.VERBOSE}
         rules.check(type(self).__name__, vars(self), checks)
@@ -198,9 +199,14 @@ class OneVsRestClassifier(ManyOutputs, sklearn.multiclass.OneVsRestClassifier):
 
         counts = np.ravel((Y != 0).sum(axis=0))
         varying = ((counts > 0) & (counts < Y.shape[0])).nonzero()[0].tolist()
-        fitted = dict(
-            zip(varying, outputs.fit_columns(self, X, column, varying, params), strict=True)
-        )
+        if is_remote:
+            from fastsmo._dask.prediction import as_table, trial_row
+
+            models = [clone(self.estimator).fit(X, column(index), **params) for index in varying]
+            X = trial_row(as_table(X))  # a constant needs only its columns
+        else:
+            models = outputs.fit_columns(self, X, column, varying, params)
+        fitted = dict(zip(varying, models, strict=True))
         for index in sorted({*range(len(counts))} - fitted.keys()):
             label = f"{'' if counts[index] else 'not '}{binarizer.classes_[index]}"
             warn(f"Label {label} is present in all training examples.")

@@ -120,14 +120,16 @@ def _route(
         if dual and not (start and start.alpha is None and cost < tuning.MOST_PASSES):
             passes = min(max(1.5 * cost, 20), passes)
             route = [(by_descent, passes), (by_float64_descent, passes / 10), *route]
-    is_wide = not matrix.is_sparse and 3 * n < d and matrix.n_values > 1e5
-    if (
-        is_wide
-        and n < min(tuning.GRAM_ROWS * k * (1 + is_joint), tuning.LARGEST_HESSIAN)
-        and norms.any()
-    ):
+    if not (3 * n < d and n < tuning.LARGEST_HESSIAN and norms.any()):
+        return route
+    # Few long rows: their span comes first where sweeps are dear, and before any d x d Hessian.
+    is_dear = not matrix.is_sparse and matrix.n_values > tuning.GRAM_VALUES
+    if is_dear and n < tuning.GRAM_ROWS * k * (1 + is_joint):
         return [(partial(_in_span, span), np.inf), *route]
-    return route
+    if d > tuning.LARGEST_HESSIAN:
+        return route
+    place = [method in (by_newton, crammer_singer.by_newton) for method, _ in route].index(True)
+    return [*route[:place], (partial(_in_span, span), np.inf), *route[place:]]
 
 
 def _in_span(
