@@ -200,10 +200,10 @@ class OneVsRestClassifier(ManyOutputs, sklearn.multiclass.OneVsRestClassifier):
         counts = np.ravel((Y != 0).sum(axis=0))
         varying = ((counts > 0) & (counts < Y.shape[0])).nonzero()[0].tolist()
         if is_remote:
-            from fastsmo._dask.prediction import as_table, trial_row
+            from fastsmo._dask.blocks import trial_row
 
             models = [clone(self.estimator).fit(X, column(index), **params) for index in varying]
-            X = trial_row(as_table(X))  # a constant needs only its columns
+            X = trial_row(X)  # a constant needs only its columns
         else:
             models = outputs.fit_columns(self, X, column, varying, params)
         fitted = dict(zip(varying, models, strict=True))
