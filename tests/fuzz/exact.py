@@ -4,10 +4,11 @@ The bounds are the usual ones (Higham, Accuracy and Stability of Numerical Algor
 a sum of m terms is off by at most m roundings of the sum of their sizes.
 """
 
+import copy
 import math
 
 import numpy as np
-from oracles import dense
+from oracles import dense, outputs
 from scipy.spatial.distance import cdist
 
 LONG = np.longdouble
@@ -61,11 +62,18 @@ def _affine(W, doubt, intercept):
     return decide
 
 
+def _slopes(model, d):
+    """As the model's values show them, so far out along each axis that the intercept is lost."""
+    by_pair, far = copy.copy(model), 2.0**200
+    by_pair.decision_function_shape = "ovo"
+    return outputs(by_pair, far * np.eye(d)).reshape(d, -1).T / far
+
+
 def _summed_weights(model, X):
     """w = sum_j a_j (x_j - c) for each output, and how far each weight is in doubt.
 
     The a_j sum to 0 only to rounding, so the centre c matters a little. The model may take any c
-    between the origin and the bulk of the rows; the one that best explains `coef_` is used.
+    between the origin and the bulk of the rows; the one that best explains its slopes is used.
     """
     coef, columns, eps = dense(model.dual_coef_), X[model.support_].T, np.finfo(float).eps
     W = _by_output(model, columns.astype(LONG), coef.astype(LONG)).T
@@ -81,7 +89,7 @@ def _summed_weights(model, X):
             W[output, column], doubt[output, column] = _exact_dot(a, columns[column, own]), 0
     low, high = np.quantile(X, [0.1, 0.9], axis=0)
     ends = W - totals * np.minimum(low, 0), W - totals * np.maximum(high, 0)
-    W = np.clip(dense(model.coef_), np.minimum(*ends), np.maximum(*ends))
+    W = np.clip(_slopes(model, X.shape[1]), np.minimum(*ends), np.maximum(*ends))
     return W, doubt + np.abs(totals) * (high - low) + 4 * eps * np.abs(W)
 
 
