@@ -75,10 +75,12 @@ check-clang: build/clang/site .venv/extras .venv/group-test
 check-no-avx: .venv/fastsmo
 	qemu-x86_64 -cpu Nehalem $(BIN)/python tools/smoke.py
 
+# qemu's default processor has SME, with which OpenBLAS gives scikit-learn wrong products.
 build/arm/site: MESON_FLAGS = --cross-file=$(CURDIR)/tools/aarch64.ini
 check-arm: build/arm/site build/arm/root
 	PYTHONPATH=$(CURDIR)/$<:$(CURDIR)/build/arm/root/packages \
-		qemu-aarch64 -L /usr/aarch64-linux-gnu build/arm/root/bin/python3 tools/smoke.py
+		qemu-aarch64 -cpu neoverse-n1 -L /usr/aarch64-linux-gnu \
+		build/arm/root/bin/python3 tools/smoke.py
 
 build/arm/root: | .venv/pip
 	$(CONDA_CREATE) --prefix $(CURDIR)/$@.part --platform linux-aarch64 python=3.14 libstdcxx
