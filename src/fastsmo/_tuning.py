@@ -90,6 +90,9 @@ LINEAR_BATCH_VALUES = 1 << 25
 # Passes that coordinate descent needs at best: rows of unit length took 6 to 13 on the sweep's
 # shapes, for which `driver.expected_passes` gives 9 to 17.
 USUAL_PASSES = 5
+# Rows for each column, from which it needs twice as many: on tables of 3 to 60 columns and 2 to 10
+# classes, the quicker method is then chosen, or one that takes a fifth longer at most.
+TALL_ROWS_PER_COLUMN = 20
 # Passes, after which descent is crawling: the sweep's shapes took under 60.
 MOST_PASSES = 300
 # Weights of Crammer and Singer's problem, up to which a factor takes 3e8 operations: a few passes.

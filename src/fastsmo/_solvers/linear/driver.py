@@ -112,7 +112,7 @@ def _route(
         return [(l1.by_proximal_newton, steps), *last]
     else:
         k, route = len(problems.target), [(by_newton, steps), *last]
-        cost = newton_cost(matrix, problems.loss)
+        cost = newton_cost(matrix, problems.loss, k)
         dual = options.dual
         if dual is None:
             dual = cost > expected_passes(matrix, problems, float(norms.sum()) / n)
@@ -164,13 +164,16 @@ def weights_so_far(team: Team) -> tuple[Ints, Floats] | None:
 
 
 def expected_passes(matrix: Matrix, problems: Problems, squared_length: float) -> float:
-    """Of descent. They grow as the root of the dual's condition number, 1 + 2 cost |x|^2."""
+    """Of descent. They grow as the root of the dual's condition number, 1 + 2 cost |x|^2, and
+    are more where rows far outnumber columns, since each step then undoes many others."""
+    is_tall = matrix.n_rows > tuning.TALL_ROWS_PER_COLUMN * matrix.n_columns
     stiffness = 2 * squared_length * float(problems.cost[0].sum()) / matrix.n_rows
-    return tuning.USUAL_PASSES * (1 + stiffness) ** 0.5 * (1 if problems.loss.squared else 2)
+    passes = tuning.USUAL_PASSES * (1 + stiffness) ** 0.5
+    return passes * (1 if problems.loss.squared else 2) * (2 if is_tall else 1)
 
 
-def newton_cost(matrix: Matrix, loss: Loss) -> float:
-    """Roughly how long Newton's method takes, in passes of coordinate descent."""
+def newton_cost(matrix: Matrix, loss: Loss, k: int = 1) -> float:
+    """Roughly how long Newton's method takes for k problems, in passes of coordinate descent."""
     n, d = matrix.n_rows, matrix.n_columns + 1
     if d > tuning.LARGEST_HESSIAN:
         return np.inf
@@ -178,7 +181,8 @@ def newton_cost(matrix: Matrix, loss: Loss) -> float:
     sweep = n * (70 + per_row * (3 if matrix.is_sparse else 0.3))
     outer = n * (0.8 * per_row**2 if matrix.is_sparse else d**2 / 20)
     steps = 8 if loss.squared else 30
-    return (2 * outer + steps * (d**3 / 25 + 0.25 * sweep + 3e5)) / sweep
+    calls = 1e5 + 2e5 / k  # cycles in Python for each step, most of which the problems share
+    return (2 * outer + steps * (d**3 / 25 + 0.25 * sweep + calls)) / sweep
 
 
 def _in_turn(
