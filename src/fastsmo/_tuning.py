@@ -158,5 +158,6 @@ DASK_SET_PER_FREE, DASK_SET_GROWTH = 6, 1.5  # or over the free variables, by th
 DASK_EXTREME_SHARE = 32  # each side of a group has its most extreme in one place of this many
 DASK_SET_SHARE = (0.1, 0.0005)  # of the gap, to which a crowded and a roomy set are solved,
 DASK_AIM, DASK_NEAR = 0.75, 0.88  # of the goal: the finest aim, and where checks begin
+DASK_ROUGH_AIM = 30  # times the goal, above which a set may start from float32 scores
 DASK_PATIENCE = 5  # rounds without progress, for each working set that the violators would fill
 DASK_SMALLEST_BATCH = 1 << 20  # bytes of rows that a pass may send, whatever `cache_size` is

@@ -174,8 +174,10 @@ class RemoteAscent:
             bound = float(np.maximum(high, -low).max())
             error = K.matrix.float32_error * bound
             single = self.single and error < tuning.FLOAT32_ERROR * max(least, 1.0)
-            values, mass = K.times(rows, rows, alpha, single and 4 * K.matrix.rank >= len(rows))
-            # Their errors are in the target too, so they count as exact.
+            # Their errors are in the target too, so they count as exact. But a row that the
+            # certificate recomputes loses its error on one side only, which a fine aim would chase.
+            is_rough = aim > tuning.DASK_ROUGH_AIM * self.goal and 4 * K.matrix.rank >= len(rows)
+            values, mass = K.times(rows, rows, alpha, single and is_rough)
             scores = Scores(values, mass, single, alpha, mass, zeros)
             start = start._replace(scores=scores, bound=bound, filled=float(np.abs(alpha).sum()))
             target, origin = gain + values, alpha
