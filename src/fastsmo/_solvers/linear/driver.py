@@ -255,11 +255,13 @@ def _sharpen(
     weak = result.converged & (result.gap > tols)
     if not weak.any() or team.halted:
         return result
-    if (budget := min(20, options.max_iter - int(result.n_iter[weak].max()))) <= 0:
+    if (budget := options.max_iter - int(result.n_iter[weak].max())) <= 0:
         return result
     start = Start(result.weights, result.alpha).subset(weak)
     finer = options._replace(tol=float(tols[weak].min()), max_iter=budget)
-    route = [(crammer_singer.by_newton if joint else by_newton, budget)]
+    route: Route = [(crammer_singer.by_newton if joint else by_newton, 20)]
+    if not joint and result.methods[-1].endswith("descent"):  # which mostly needs few more passes
+        route = [(by_float64_descent, min(20, budget // 2)), *route]
     more = _in_turn(route, matrix, problems.subset(weak), start, finer, team)
     _keep_better(result, weak, more)
     result.n_iter[weak] += more.n_iter
