@@ -5,7 +5,7 @@ import pickle
 
 import joblib
 import pytest
-from fixtures.make_pickles import FOLDER, MODELS, fit, results
+from fixtures.make_pickles import FOLDER, MODELS, SINCE_FORMAT_2, fit, results
 from numpy.testing import assert_allclose, assert_equal
 from samples import allow_probability, blobs, dot_kernel
 
@@ -69,8 +69,12 @@ def test_a_newer_format_is_refused(name):
         model.__setstate__(state | {"_format_version": FORMAT_VERSION + 1})
 
 
-@every_model
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize(
+    "name, version",
+    [(name, version) for name in MODELS for version in range(1, FORMAT_VERSION + 1)]
+    + [(name, version) for name in SINCE_FORMAT_2 for version in range(2, FORMAT_VERSION + 1)],
+)
 def test_models_from_every_format_still_predict(name, version):
     model, X, want = pickle.loads((FOLDER / f"format{version}" / f"{name}.pickle").read_bytes())
     assert_allclose(results(model, X), want, rtol=0, atol=1e-4)
