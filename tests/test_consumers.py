@@ -138,6 +138,7 @@ def test_metadata_routing(Search, Model):
         scores.append(model.score(scaler.transform(X[b]), y[b], weights[b]))
     with config_context(enable_metadata_routing=True):
         pipeline = make_pipeline(StandardScaler().set_fit_request(sample_weight=False), Model())
+        pipeline[-1].set_fit_request(sample_weight=None)  # the default before scikit-learn 1.10
         with pytest.raises(UnsetMetadataPassedError):
             clone(pipeline).fit(X, y, sample_weight=weights)
         pipeline[-1].set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
